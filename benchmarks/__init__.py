@@ -1,0 +1,1 @@
+"""mdpgrad beside its peers and baselines. `python -m benchmarks` runs them."""

@@ -1,0 +1,45 @@
+"""Runs the named benchmarks, or all of them, and rewrites their tables in docs/benchmarks.md."""
+
+import importlib
+import re
+import statistics
+import sys
+from pathlib import Path
+
+from benchmarks.timing import Row
+
+PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
+    unit, scale = next((u, s) for u, s in (("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 0)) if seconds >= s)
+    return f"{seconds / (scale or 1e-9):.3g} {unit}"
+
+
+def line(row: Row) -> str:
+    ratio = f"{row.ratio:.1f}x" if row.ratio else "-"
+    return f"| {row.job} | {duration(row.ours)} | {row.rival} | {duration(row.theirs)} | {ratio} |"
+
+
+def table(name: str) -> str:
+    lines, ratios = ["| Job | mdpgrad | Best rival | Its time | Ratio |", "|---|--:|---|--:|--:|"], []
+    for row in importlib.import_module(f"benchmarks.{name}").rows():
+        lines.append(line(row))
+        ratios += [row.ratio] if row.ratio else []
+        print(lines[-1], flush=True)
+    if len(ratios) > 1:
+        lines.append(f"| Geometric mean | | | | {statistics.geometric_mean(ratios):.1f}x |")
+        print(lines[-1])
+    return "\n".join(lines)
+
+
+def main() -> None:
+    for name in sys.argv[1:] or re.findall(r"<!-- (\w+) -->", PAGE.read_text("utf-8")):
+        section = f"<!-- {name} -->\n{table(name)}\n<!-- /{name} -->"
+        before, _, rest = PAGE.read_text("utf-8").partition(f"<!-- {name} -->")
+        PAGE.write_text(before + section + rest.partition(f"<!-- /{name} -->")[2], "utf-8")
+
+
+main()

@@ -1,0 +1,49 @@
+"""One run on a small model, per iteration, set-up included and compilation not."""
+
+from functools import partial
+
+import numpy as np
+
+import mdpgrad as mg
+from benchmarks.baselines import dense_arrays, jax_run, numpy_run
+from benchmarks.timing import against_best, race
+
+
+def small_models():
+    return {
+        "Cliff World, 21 states": mg.envs.cliff_world(),
+        "FrozenLake, 64 states": mg.from_gymnasium("FrozenLake8x8-v1", 0.99),
+        "Taxi, 500 states": mg.from_gymnasium("Taxi-v4", 0.99),
+    }
+
+
+def ours(mdp, method, iterations):
+    return mg.optimize(mdp, method, iterations).history["value"]
+
+
+def waited(job, *arguments, **options):
+    return lambda: job(*arguments, **options).block_until_ready()
+
+
+def rows():
+    for name, mdp in small_models().items():
+        iterations = 10_000 if mdp.n_states < 100 else 200
+        for method in ("SoftmaxPG", "NaturalPG"):
+            arguments = method, *dense_arrays(mdp), 0.01, iterations
+            jobs = {
+                "ours": partial(ours, mdp, getattr(mg, method)(0.01), iterations),
+                "JAX": waited(jax_run, *arguments),
+                "NumPy": partial(numpy_run, *arguments),
+            }
+            yield against_best(f"{method}, {name}", race(jobs), iterations)
+
+    mdp, phi = mg.envs.cliff_world(), np.random.default_rng(0).uniform(size=(84, 64))
+    for method in ("SoftmaxPG", "ProjectedPG", "ProjectedNPG", "NaturalPG", "QNaturalPG"):
+        fitted = "Natural" in method
+        iterations = 500 if fitted else 10_000
+        arguments = method, *dense_arrays(mdp), 1e-5, iterations, phi
+        jobs = {"ours": partial(ours, mdp, getattr(mg, method)(1e-5, phi), iterations)}
+        jobs["JAX, eigh" if fitted else "JAX"] = waited(jax_run, *arguments)
+        if fitted:
+            jobs["JAX, lstsq"] = waited(jax_run, *arguments, solver="lstsq")
+        yield against_best(f"{method}, Cliff World, 64 features", race(jobs), iterations)

@@ -1,0 +1,61 @@
+"""The array types that the package passes around, and helpers for rows of unequal length."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+#: Unsigned, because Numba tests every signed index for wrap-around.
+Indices = NDArray[np.uint32]
+#: Floats, or any other element type of `mdpgrad.compiled`.
+Numbers = NDArray[Any]
+
+#: The index that stands for "no such state, pair or component".
+NONE = np.uint32(2**32 - 1)
+#: The largest relative error of one rounding.
+ROUNDOFF = 2.0**-53
+
+Array = TypeVar("Array", bound=NDArray[Any])
+
+
+def indices(values: NDArray[Any]) -> Indices:
+    """`values` in the form that kernels take."""
+    return np.ascontiguousarray(values, dtype=np.uint32)
+
+
+def offsets(lengths: NDArray[Any]) -> Indices:
+    """Where each row begins, and where the last one ends."""
+    bounds = np.zeros(len(lengths) + 1, dtype=np.uint32)
+    np.cumsum(lengths, dtype=np.uint32, out=bounds[1:])
+    return bounds
+
+
+def owners(bounds: Indices) -> Indices:
+    """The row that holds each entry."""
+    return np.repeat(np.arange(len(bounds) - 1, dtype=np.uint32), np.diff(bounds))
+
+
+def per_row(operation: np.ufunc, entries: Array, bounds: Indices, empty: float = 0) -> Array:
+    """Reduce each row's entries with `operation`."""
+    filled = bounds[1:] > bounds[:-1]
+    result = np.full_like(entries, empty, shape=len(filled))
+    result[filled] = operation.reduceat(entries, bounds[:-1][filled])
+    return result
+
+
+def entries_of(bounds: Indices, rows: NDArray[Any]) -> tuple[Indices, Integers]:
+    """The bounds of the given rows once packed together, and where their entries come from."""
+    lengths = bounds[rows + 1] - bounds[rows]
+    packed = offsets(lengths)
+    shifts = bounds[rows].astype(np.int64) - packed[:-1]
+    return packed, np.repeat(shifts, lengths) + np.arange(packed[-1])
+
+
+def frozen(array: Array) -> Array:
+    """A read-only view."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,95 @@
+"""Keeps compiled kernels on disk.
+
+Numba's own cache notices edits only to the kernel's file, and its index, which all signatures
+share, breaks once it names a class that a later process cannot import. Here each signature has a
+file of its own, named after a hash of the whole package, and users' classes are never stored.
+"""
+
+import hashlib
+import logging
+import pickle
+import sys
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import caching, compiler, serialize, types
+from numba.core.runtime import rtsys
+
+
+@cache
+def source_hash() -> str:
+    """Identifies the package's source, and the compiler."""
+    digest = hashlib.sha256(f"{numba.__version__} {sys.version}".encode())
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+@cache
+def _folder() -> Path | None:
+    """The first writable one of NUMBA_CACHE_DIR, `__pycache__` and the user's cache folder."""
+    try:
+        return Path(caching.CompileResultCacheImpl(is_ours).locator.get_cache_path())
+    except RuntimeError:
+        return None
+
+
+@cache
+def _announce() -> None:
+    kept = "later runs reuse the result" if _folder() else "set NUMBA_CACHE_DIR to keep the result"
+    logging.getLogger("mdpgrad").warning("mdpgrad: compiling, which takes some seconds; %s", kept)
+
+
+def is_ours(definition: Any) -> bool:
+    """Whether the package itself defines this class or function."""
+    return str(definition.__module__).partition(".")[0] == "mdpgrad"
+
+
+def _classes(signature: Any) -> Iterator[type]:
+    for member in signature:
+        if isinstance(member, types.BaseNamedTuple):
+            yield member.instance_class
+        if isinstance(member, types.BaseTuple):
+            yield from _classes(member)
+
+
+class DiskCache(caching.NullCache):
+    """The stored forms of one kernel."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+
+    def _path(self, signature: Any, codegen: Any) -> Path | None:
+        folder, classes = _folder(), list(_classes(signature))
+        if folder is None or not all(map(is_ours, classes)):
+            return None
+        key = repr((self.function.__module__, signature, classes, codegen.magic_tuple()))
+        name = hashlib.sha256(key.encode()).hexdigest()[:16]
+        return folder / f"{source_hash()}-{self.function.__name__}-{name}.kernel"
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        if path := self._path(signature, context.codegen()):
+            with suppress(OSError, EOFError, pickle.UnpicklingError):
+                stored = pickle.loads(path.read_bytes())
+                # Numba would load its whole compiler here; stored code needs only the runtime.
+                rtsys.initialize(context)
+                return compiler.CompileResult._rebuild(context, *stored)
+            _announce()
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        path = self._path(result.signature.args, result.codegen)
+        if path is None or result.library.has_dynamic_globals:
+            return
+        with suppress(OSError):
+            draft = path.with_suffix(f".{uuid.uuid4().hex}.kernel")
+            draft.write_bytes(serialize.dumps(result._reduce()))
+            draft.replace(path)
+            for other in path.parent.glob("*.kernel"):
+                if not other.name.startswith(source_hash()):
+                    other.unlink()

@@ -1,0 +1,67 @@
+"""The three kinds of compiled function.
+
+Compiled code in this package never allocates: its Python caller passes every array in. That lets
+Numba drop reference counting, which would cost more than the arithmetic on small models.
+"""
+
+from collections.abc import Callable, Hashable
+from functools import cache
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.extending import overload, register_jitable
+
+from mdpgrad.compiled.cache import DiskCache, is_ours
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+OPTIONS = {"_nrt": False, "no_cfunc_wrapper": True, "error_model": "numpy", "fastmath": {"contract"}}
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, keep the result on disk, and release the GIL while running."""
+    dispatcher = numba.njit(nogil=True, **OPTIONS)(function)
+    dispatcher._cache = DiskCache(function)
+    return cast(Function, dispatcher)
+
+
+def helper(function: Function) -> Function:
+    """Inline into the kernels that call it. Called from Python, it stays plain Python."""
+    return cast(Function, register_jitable(forceinline=True, **OPTIONS)(function))
+
+
+def generic(method: Function) -> Function:
+    """A function that runs its first argument's own version of a protocol's `method`.
+
+    The argument is a `NamedTuple`, ours or a user's. The choice is made while compiling.
+    """
+
+    def call(piece: Any, *arguments: Any) -> Any:
+        return getattr(piece, method.__name__)(*arguments)
+
+    def choose(ours: bool) -> Callable[..., Any]:
+        def implementation(piece: Any, *arguments: Any) -> Any:
+            chosen = getattr(piece.instance_class, method.__name__)
+            return chosen if is_ours(chosen) == ours else None
+
+        return implementation
+
+    call.__name__ = call.__qualname__ = method.__name__
+    overload(call, strict=False, jit_options={**OPTIONS, "forceinline": True})(choose(ours=True))
+    # Users' code may allocate.
+    overload(call, strict=False, jit_options={**OPTIONS, "_nrt": True})(choose(ours=False))
+    return cast(Function, call)
+
+
+def variant(compiled: Function, *pieces: object) -> Function:
+    """The copy of a kernel that serves the classes of these pieces.
+
+    Numba tells tuple classes apart by name, so one copy would mistake a redefined class for the
+    old one.
+    """
+    return cast(Function, _copy(compiled, tuple(map(type, pieces))))
+
+
+@cache
+def _copy(compiled: Any, key: Hashable) -> Any:
+    return kernel(compiled.py_func)

@@ -1,0 +1,130 @@
+"""Operations on one element of a `Numbers` array.
+
+A kernel that uses only arithmetic and these functions compiles for every element type: each type
+adds overloads of its own. The bodies here are the meaning for floats.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import types
+from numba.extending import intrinsic, overload, typeof_impl
+
+from mdpgrad.compiled.decorators import OPTIONS, Function, helper
+
+_LOG2_E = 1.4426950408889634
+_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+#: Adding this rounds a float to an integer, and leaves that integer in the lowest bits.
+_ROUNDER = 1.5 * 2.0**52
+_UNDERFLOW = -700.0
+
+
+class Packed(np.ndarray[Any, Any]):
+    """A structured array whose records kernels see as single numbers."""
+
+
+#: The Numba type that stands for each such record.
+ELEMENT_TYPES: dict[np.dtype[Any], Any] = {}
+
+
+@typeof_impl.register(Packed)
+def _type_of_packed(array: Packed, context: Any) -> Any:
+    return types.Array(ELEMENT_TYPES[array.dtype], array.ndim, "C")
+
+
+def implement(
+    operation: Any, accepts: Callable[..., bool], inline: bool = True
+) -> Callable[[Function], Function]:
+    """Make the decorated function the compiled form of `operation` for some argument types."""
+
+    def register(function: Function) -> Function:
+        options = {**OPTIONS, "forceinline": inline}
+        overload(operation, strict=False, jit_options=options)(
+            lambda *kinds: function if accepts(*kinds) else None
+        )
+        return function
+
+    return register
+
+
+def is_plain(*kinds: Any) -> bool:
+    """Whether all of these Numba types are ordinary scalars."""
+    return all(isinstance(kind, types.Number | types.Boolean) for kind in kinds)
+
+
+def _for_floats(function: Function) -> Function:
+    return implement(function, is_plain)(function)
+
+
+def for_floats_only(element: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Mark a shortcut that returns True. Unless `element` of its types is float, it returns False."""
+
+    def register(function: Function) -> Function:
+        implement(function, lambda *kinds: element(*kinds) != types.float64)(lambda *_: False)
+        return implement(function, lambda *kinds: is_plain(element(*kinds)), inline=False)(function)
+
+    return register
+
+
+@_for_floats
+def where(condition: Any, chosen: float, otherwise: float) -> float:
+    """`chosen if condition else otherwise`."""
+    return chosen if condition else otherwise
+
+
+@_for_floats
+def narrow(number: float) -> float:
+    """The nearest float."""
+    return number
+
+
+@_for_floats
+def everywhere(condition: Any) -> bool:
+    """Whether `condition` holds for every run that the element stands for."""
+    return bool(condition)
+
+
+@helper
+def maximum(first: float, second: float) -> float:
+    """The larger number."""
+    return where(first > second, first, second)
+
+
+@helper
+def minimum(first: float, second: float) -> float:
+    """The smaller number."""
+    return where(first < second, first, second)
+
+
+@intrinsic
+def _power_of_two(typing: Any, rounded: Any) -> Any:
+    """2**k, from k + _ROUNDER."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        real, word = arguments[0].type, ir.IntType(64)
+        if isinstance(real, ir.VectorType):
+            word = ir.VectorType(word, real.count)
+        biased = builder.add(builder.bitcast(arguments[0], word), ir.Constant(word, 1023))
+        return builder.bitcast(builder.shl(biased, ir.Constant(word, 52)), real)
+
+    return rounded(rounded), emit
+
+
+@_for_floats
+def exp(x: float, like: float) -> float:
+    """e**x for x <= 0, in the element type of `like`, to two roundings.
+
+    Unlike the C library's, it vectorises. Floats below 1e-304 become 0, as denormals are slow.
+    """
+    rounded = x * _LOG2_E + _ROUNDER
+    k = rounded - _ROUNDER
+    r = (x - k * _LN2_HIGH) - k * _LN2_LOW
+    r2 = r * r
+    r4 = r2 * r2
+    low = (1 / 2 + r * (1 / 6)) + r2 * (1 / 24 + r * (1 / 120))
+    middle = (1 / 720 + r * (1 / 5040)) + r2 * (1 / 40320 + r * (1 / 362880))
+    high = (1 / 3628800 + r * (1 / 39916800)) + r2 * (1 / 479001600 + r * (1 / 6227020800))
+    series = 1.0 + (r + r2 * (low + r4 * (middle + r4 * high)))
+    return where(x < _UNDERFLOW, 0.0, series * _power_of_two(rounded))

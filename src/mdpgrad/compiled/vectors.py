@@ -1,0 +1,39 @@
+"""Operations on whole vectors, written so that they use vector instructions."""
+
+from typing import Any
+
+import numpy as np
+from numba.extending import register_jitable
+
+from mdpgrad.arrays import Floats
+from mdpgrad.compiled.decorators import OPTIONS, Function, helper
+from mdpgrad.compiled.loops import count
+
+_SIZE_BITS = np.uint64(2**63 - 1)
+
+
+def unordered(function: Function) -> Function:
+    """A helper whose sums may be taken in any order."""
+    options: dict[str, Any] = {**OPTIONS, "fastmath": {"contract", "reassoc"}}
+    register_jitable(**options)(function)
+    return function
+
+
+@unordered
+def dot(first: Floats, second: Floats) -> float:
+    """The inner product."""
+    total = 0.0
+    for entry in count(len(first)):
+        total += first[entry] * second[entry]
+    return total
+
+
+@helper
+def largest(vector: Floats) -> float:
+    """The largest size of an entry, or NaN if there is one. Sizes order as their bits do."""
+    top = np.uint64(0)
+    for entry in count(len(vector)):
+        top = max(top, np.float64(vector[entry]).view(np.uint64) & _SIZE_BITS)
+    return float(np.uint64(top).view(np.float64))
+
+

@@ -1,0 +1,119 @@
+"""The papers' grid worlds.
+
+In each, `slip` is the chance of moving at a right angle to the intended direction, half to each
+side, and a move into the border stays put. Ends are absorbing states with reward 0.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mdpgrad.arrays import Floats, Integers
+from mdpgrad.errors import ModelError
+from mdpgrad.model.checks import number, whole
+from mdpgrad.model.from_rows import Columns, group
+from mdpgrad.model.grid import DOWN, LEFT, RIGHT, UP, Grid
+from mdpgrad.model.labels import Labels
+from mdpgrad.model.mdp import MDP, assemble
+
+_LAKES = {
+    "4x4": "SFFF FHFH FFFH HFFG",
+    "8x8": "SFFFFFFF FFFFFFFF FFFHFFFF FFFFFHFF FFFHFFFF FHHFFFHF FHFFHFHF FFFHFFFG",
+}
+
+
+def frozen_lake(
+    map: str | Sequence[str] = "4x4", *, slip: float = 2 / 3, discount: float = 1.0
+) -> MDP:
+    """The total-reward paper's Frozenlake: entering the goal pays 1, and the start is uniform.
+
+    `map` is "4x4" or "8x8" (Gymnasium's maps), or rows of S (start), F (frozen), H (hole) and
+    G (goal). States are numbered row by row. The actions are left, down, right and up.
+    """
+    rows = _LAKES.get(map, map).split() if isinstance(map, str) else list(map)
+    if not rows or not rows[0]:
+        raise ModelError("the map is empty")
+    for line, row in enumerate(rows, start=1):
+        if not isinstance(row, str) or len(row) != len(rows[0]) or set(row) - set("SFHG"):
+            raise ModelError(
+                f"row {line} of the map is {row!r}; give '4x4', '8x8', or rows of equal length "
+                "made of S, F, H and G"
+            )
+    return _reach_goal(rows, (LEFT, DOWN, RIGHT, UP), slip, discount)
+
+
+def cliff_walk(rows: int = 3, columns: int = 7, *, slip: float = 0.0, discount: float = 1.0) -> MDP:
+    """The total-reward paper's Cliffwalk: entering the goal pays 1, and the start is uniform.
+
+    The bottom row is a cliff that ends the walk, but for its two corners; the right one is the
+    goal. States are numbered row by row. The actions are up, right, down and left.
+    """
+    rows, columns = whole(rows, "rows", 1), whole(columns, "columns", 2)
+    letters = ["F" * columns] * (rows - 1) + ["S" + "C" * (columns - 2) + "G"]
+    return _reach_goal(letters, (UP, RIGHT, DOWN, LEFT), slip, discount)
+
+
+def cliff_world(
+    rows: int = 5, columns: int = 4, *, slip: float = 0.0, discount: float = 0.9
+) -> MDP:
+    """The log-linear paper's Cliff World, after Vaswani et al. (2022).
+
+    The left column is a cliff between the start, at the bottom, and the goal, at the top. Leaving
+    the cliff pays -100 and leads to the start; leaving the goal pays 1 and leads to one further,
+    absorbing state. States are numbered column by column, from the bottom. The actions are down,
+    up, left and right.
+    """
+    rows, columns = whole(rows, "rows", 2), whole(columns, "columns", 1)
+    letters = tuple(edge + "F" * (columns - 1) for edge in "G" + "C" * (rows - 2) + "S")
+    goal, end = rows - 1, rows * columns
+    grid = Grid(np.arange(end).reshape(columns, rows).T[::-1], letters, (DOWN, UP, LEFT, RIGHT))
+    successor = _slide(grid, end + 1)
+    reward = np.zeros(successor.shape)
+    successor[1:goal], reward[1:goal] = 0, -100
+    successor[[goal, end]], reward[goal] = end, 1
+    return _build(grid, successor, reward, slip, discount, initial=0)
+
+
+def _reach_goal(
+    rows: list[str], moves: tuple[tuple[int, int], ...], slip: float, discount: float
+) -> MDP:
+    letters = np.array(list("".join(rows)))
+    grid = Grid(np.arange(len(letters)).reshape(len(rows), -1), tuple(rows), moves)
+    successor = _slide(grid, len(letters))
+    reward = (letters == "G")[successor].astype(float)
+    ends = np.flatnonzero(np.isin(letters, list("HCG")))
+    successor[ends], reward[ends] = ends[:, None, None], 0
+    return _build(grid, successor, reward, slip, discount)
+
+
+def _slide(grid: Grid, n_states: int) -> Integers:
+    """`(S, A, 3)`: where each action leads when it works, and when it slips to either side."""
+    height, width = grid.cells.shape
+    row, column = np.indices((height, width))
+    successor = np.zeros((n_states, len(grid.moves), 3), dtype=np.int64)
+    for action, (down, right) in enumerate(grid.moves):
+        for way, (rise, run) in enumerate([(down, right), (right, down), (-right, -down)]):
+            target = (row + rise).clip(0, height - 1), (column + run).clip(0, width - 1)
+            successor[grid.cells, action, way] = grid.cells[target]
+    return successor
+
+
+def _build(
+    grid: Grid,
+    successor: Integers,
+    reward: Floats,
+    slip: float,
+    discount: float,
+    initial: Any = None,
+) -> MDP:
+    slip = number(slip, "slip", 0, 1)
+    chance = np.broadcast_to([1 - slip, slip / 2, slip / 2], successor.shape)
+    possible = chance > 0
+    state, action, _ = np.nonzero(possible)
+    never = np.zeros(len(state), dtype=bool)
+    columns = Columns(state, action, successor[possible], chance[possible], reward[possible], never)
+    states = Labels("state", range(len(successor)))
+    actions = Labels("action", range(len(grid.moves)))
+    pairs, outcomes = group(states, actions, columns, np.zeros(len(states), dtype=bool))
+    return assemble(pairs, outcomes, discount, initial, grid=grid)

@@ -1,0 +1,96 @@
+"""The Markov chain that a policy makes of a model, with the states in solving order."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpgrad.arrays import NONE, Indices, Mask, Numbers, indices
+from mdpgrad.compiled import count, index, kernel, short, span
+from mdpgrad.model.dynamics import Dynamics
+from mdpgrad.structure.components import Components
+from mdpgrad.structure.graph import Graph, blank
+
+
+class Pattern(NamedTuple):
+    """Where a chain has entries. Rows are states in solving order; `row` maps a state to its own.
+
+    The rows form strongly connected `blocks`, which lead only to earlier ones. A row's entries
+    start with its diagonal, which is never read, go on inside its block, and leave it from `outer`
+    on. Each move of the model adds to the entry `slot`. A `pinned` state counts as an end.
+    """
+
+    row: Indices
+    blocks: Indices
+    bounds: Indices
+    outer: Indices
+    column: Indices
+    slot: Indices
+    pinned: Mask
+
+
+class Chain(NamedTuple):
+    """One policy's discounted moves, and for each row its chance to stop and its reward."""
+
+    pattern: Pattern
+    entry: Numbers
+    stop: Numbers
+    reward: Numbers
+
+
+def lay_out(
+    model: Dynamics, graph: Graph, blocks: Components, order: Indices, pinned: Mask
+) -> Pattern:
+    """The pattern of `graph`, the model's moves out of unpinned states, in the given order."""
+    row = np.empty_like(order)
+    row[order] = np.arange(len(order))
+    bounds = indices(np.append(0, np.cumsum(np.diff(graph.bounds)[order] + 1)))
+    pattern = Pattern(
+        row,
+        blocks.bounds,
+        bounds,
+        np.empty_like(row),
+        np.empty(bounds[-1], np.uint32),
+        np.empty_like(model.successor),
+        pinned,
+    )
+    _place(model, graph, blocks.label, pattern, blank(len(row)))
+    return pattern
+
+
+@kernel
+def _place(model: Dynamics, graph: Graph, block: Indices, pattern: Pattern, slot: Indices) -> None:
+    for state in short(0, len(slot)):
+        row = pattern.row[state]
+        front, back = index(pattern.bounds[row]), index(pattern.bounds[row + 1])
+        slot[state], pattern.column[front] = front, row
+        for edge in span(graph.bounds, state):
+            target = graph.target[edge]
+            if block[target] == block[state]:
+                slot[target] = front = index(front + 1)
+            else:
+                slot[target] = back = index(back - 1)
+            pattern.column[slot[target]] = pattern.row[target]
+        pattern.outer[row] = back
+        for move in short(model.moves[model.first[state]], model.moves[model.first[state + 1]]):
+            pattern.slot[move] = NONE if pattern.pinned[state] else slot[model.successor[move]]
+
+
+@kernel
+def mix(model: Dynamics, policy: Numbers, chain: Chain) -> None:
+    """Fill in the chain of a policy, given as one probability per pair."""
+    pattern, discount = chain.pattern, model.discount
+    for entry in count(len(chain.entry)):
+        chain.entry[entry] = 0.0
+    for state in short(0, len(pattern.row)):
+        row = pattern.row[state]
+        chain.stop[row], chain.reward[row] = 1.0 if pattern.pinned[state] else 0.0, 0.0
+        if pattern.pinned[state]:
+            continue
+        stop, reward = chain.stop[row], chain.reward[row]
+        for pair in span(model.first, state):
+            stop += policy[pair] * model.stop[pair]
+            reward += policy[pair] * model.reward[pair]
+            weight = policy[pair] * discount
+            for move in span(model.moves, pair):
+                chain.entry[pattern.slot[move]] += weight * model.probability[move]
+        chain.stop[row], chain.reward[row] = stop * discount + (1 - discount), reward

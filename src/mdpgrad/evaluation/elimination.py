@@ -1,0 +1,129 @@
+"""Solves on a chain by the subtraction-free elimination of Grassmann, Taksar and Heyman.
+
+I - M is factored as (D - L) (I - U), without pivoting. Each pivot is the sum of what leaves its
+row, never 1 minus what stays, so it keeps full relative accuracy however rarely the chain exits.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from mdpgrad.arrays import Indices, Numbers
+from mdpgrad.compiled import count, helper, index, kernel, short, span
+from mdpgrad.evaluation.panels import update
+from mdpgrad.evaluation.chain import Chain
+from mdpgrad.evaluation.fill import Fill
+
+
+class Elimination(NamedTuple):
+    """The factors, as views of `store`.
+
+    `leak[2 * k]` is row k's chance to leave its block before it meets a later row. `position` says
+    where each column lies in the panel at hand.
+    """
+
+    fill: Fill
+    store: Numbers
+    upper: Numbers
+    lower: Numbers
+    leak: Numbers
+    inverse_pivot: Numbers
+    position: Indices
+
+    @classmethod
+    def on(cls, fill: Fill, zeros: Callable[[int], Numbers]) -> Self:
+        """Room for factors whose elements are of the type that `zeros` makes."""
+        size, rows = int(fill.bounds[-1]), len(fill.names)
+        store = zeros(2 * (size + rows))
+        parts = store[:size], store[size : 2 * size], store[2 * size :]
+        return cls(fill, store, *parts, zeros(rows), np.zeros(rows, np.uint32))
+
+    def prepare(self, chain: Chain) -> None:
+        """Factor the chain."""
+        _factor(self, chain)
+
+    def pull(self, chain: Chain, source: Numbers, x: Numbers) -> float:
+        """Solve x = source + M x, block by block."""
+        pattern = chain.pattern
+        for block in short(0, len(pattern.blocks) - 1):
+            for row in span(pattern.blocks, block):
+                total = source[row]
+                for entry in short(pattern.outer[row], pattern.bounds[row + 1]):
+                    total += chain.entry[entry] * x[pattern.column[entry]]
+                x[row] = total
+            first, stop = pattern.blocks[block], pattern.blocks[block + 1]
+            _substitute(self, first, stop, x, transposed=False)
+        return 0.0
+
+    def push(self, chain: Chain, source: Numbers, x: Numbers) -> float:
+        """Solve x = source + M' x, from the last block to the first."""
+        pattern, n_blocks = chain.pattern, len(chain.pattern.blocks) - 1
+        for row in count(len(x)):
+            x[row] = source[row]
+        for done in short(0, n_blocks):
+            block = index(n_blocks - 1 - done)
+            first, stop = pattern.blocks[block], pattern.blocks[block + 1]
+            _substitute(self, first, stop, x, transposed=True)
+            for row in short(first, stop):
+                for entry in short(pattern.outer[row], pattern.bounds[row + 1]):
+                    x[pattern.column[entry]] += chain.entry[entry] * x[row]
+        return 0.0
+
+
+@helper
+def _substitute(factors: Elimination, first: int, stop: int, x: Numbers, transposed: bool) -> None:
+    """Apply the inverse of one block."""
+    bounds, names, column = factors.fill.bounds, factors.fill.names, factors.fill.column
+    forward = factors.upper if transposed else factors.lower
+    backward = factors.lower if transposed else factors.upper
+    for row in short(first, stop):
+        x[row] = known = x[row] if transposed else x[row] * factors.inverse_pivot[row]
+        shift = names[row] - bounds[row]
+        for entry in span(bounds, row):
+            x[column[entry + shift]] += forward[entry] * known
+    for done in short(first, stop):
+        row = index(first + stop - 1 - done)
+        total, shift = x[row], names[row] - bounds[row]
+        for entry in span(bounds, row):
+            total += backward[entry] * x[column[entry + shift]]
+        x[row] = total * factors.inverse_pivot[row] if transposed else total
+
+
+@kernel
+def _factor(factors: Elimination, chain: Chain) -> None:
+    """Panel by panel: reroute its moves round all earlier states, then round its own."""
+    fill = factors.fill
+    for entry in count(len(factors.store)):
+        factors.store[entry] = 0.0
+    for entry in short(0, len(chain.entry)):
+        factors.store[fill.home[entry]] += chain.entry[entry]
+    for panel in short(0, len(fill.panels) - 1):
+        first, stop = index(fill.panels[panel]), index(fill.panels[panel + 1])
+        factors.position[first] = 0
+        for k in short(0, fill.bounds[first + 1] - fill.bounds[first]):
+            factors.position[fill.column[fill.names[first] + k]] = k + 1
+        for link in span(fill.sources.bounds, panel):
+            source = fill.sources.target[link]
+            rows = index(fill.panels[source]), index(fill.panels[source + 1])
+            update(factors, rows, index(fill.place[link]), index(fill.extent[link]))
+        for row in short(first, stop):
+            # Rows join in fours: all four hear of earlier fours at once, then each of its own.
+            own = index(row - (row - first) % 4)
+            if row != own:
+                update(factors, (own, row), index(row - own - 1), index(1))
+            elif row != first:
+                update(factors, (first, row), index(row - first - 1), min(index(4), stop - row))
+            _pivot(factors, row, chain.stop[row])
+
+
+@helper
+def _pivot(factors: Elimination, row: int, stop: float) -> None:
+    """Scale a finished row by the sum of all that leaves it."""
+    pivot = leak = factors.leak[index(2 * row)] + stop
+    for entry in span(factors.fill.bounds, row):
+        pivot += factors.upper[entry]
+    factors.inverse_pivot[row] = inverse = 1.0 / pivot
+    factors.leak[index(2 * row)] = leak * inverse
+    for entry in span(factors.fill.bounds, row):
+        factors.upper[entry] *= inverse

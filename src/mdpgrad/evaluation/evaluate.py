@@ -1,0 +1,193 @@
+"""`evaluate`: everything about one given policy."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mdpgrad.arrays import NONE, Floats, Mask, frozen, per_row
+from mdpgrad.errors import ModelError, UndefinedValueError
+from mdpgrad.evaluation.evaluator import Measures, measured
+from mdpgrad.evaluation.infinite import Infinities, infinities
+from mdpgrad.evaluation.plan import Plan
+from mdpgrad.evaluation.results import PolicyResult
+from mdpgrad.model.dynamics import Dynamics
+from mdpgrad.model.mdp import MDP
+from mdpgrad.model.policy import read_policy
+from mdpgrad.structure.components import recurrent_classes
+from mdpgrad.structure.graph import reachable, state_graph
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation(PolicyResult):
+    """One policy, measured. Tables are `(S, A)`.
+
+    `visitation` is the expected discounted number of visits to each state; where the episode is
+    over (terminal states, and recurrent ones at discount 1) it is just the start distribution.
+    `error_bound` bounds the error of `values` if they were iterated, and is 0 if they were solved
+    directly, to rounding.
+    """
+
+    visitation: Floats
+    error_bound: float
+    _q: Floats
+    _occupancy: Floats
+
+    @cached_property
+    def recurrent(self) -> Mask:
+        """The states that this policy returns to for ever, and the terminal ones."""
+        return frozen(recurrent_classes(self.mdp._dynamics.restrict(self._weights > 0)) != NONE)
+
+    @property
+    def transient(self) -> Mask:
+        """The other states."""
+        return ~self.recurrent
+
+    @cached_property
+    def q(self) -> Floats:
+        """The value of each action; the worst infinity where it is unavailable."""
+        return self._table("Q-value", self._q, -np.inf)
+
+    @cached_property
+    def advantages(self) -> Floats:
+        """`q` minus `values`. Undefined, so an error, where both are the same infinity."""
+        return self._table("advantage", self._advantages, -np.inf)
+
+    @cached_property
+    def occupancy(self) -> Floats:
+        """The expected discounted number of times that each action is taken."""
+        return frozen(self.mdp._pairs.table(self._occupancy))
+
+    @cached_property
+    def gradient(self) -> Floats:
+        """The gradient of `value` in the probabilities: visitation times Q."""
+        return self._table("gradient", self._gradient, 0.0)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """The same as `plot_policy`."""
+        return self.plot_policy(ax)
+
+    @property
+    def _advantages(self) -> Floats:
+        with np.errstate(invalid="ignore"):
+            return np.asarray(self._q - self.values[self.mdp._pairs.state])
+
+    @property
+    def _gradient(self) -> Floats:
+        visits = self.visitation[self.mdp._pairs.state]
+        with np.errstate(invalid="ignore", over="ignore"):
+            return np.where((visits == 0) | (self._q == 0), 0.0, visits * self._q)
+
+    def _table(self, name: str, entries: Floats, fill: float) -> Floats:
+        pairs = self.mdp._pairs
+        if np.isnan(entries).any():
+            pair = np.argmax(np.isnan(entries))
+            raise UndefinedValueError(
+                f"the {name} of {pairs.name(pair)} is undefined: it sets one infinite value "
+                "against another",
+                (pairs.label(pair),),
+            )
+        return frozen(pairs.table(entries, 0.0 - fill if self.mdp.minimize else fill))
+
+    def _by_pair(self) -> dict[str, Any]:
+        return super()._by_pair() | {
+            "q": self._q,
+            "advantage": self._advantages,
+            "occupancy": self._occupancy,
+            "gradient": self._gradient,
+        }
+
+    def _by_state(self) -> dict[str, Any]:
+        return super()._by_state() | {"visitation": self.visitation, "recurrent": self.recurrent}
+
+    def __repr__(self) -> str:
+        error = f", to within {self.error_bound:.1e}" if self.error_bound else ""
+        spread = f"{self.values.min():.6g} to {self.values.max():.6g}"
+        return f"Evaluation({self._headline()}; by state {spread}{error})"
+
+
+def evaluate(mdp: MDP, policy: Any) -> Evaluation:
+    """The values, visitation and gradient of a policy.
+
+    `policy` is an `(S, A)` table, `(S,)` action indices, or a dict from each state's label to an
+    action's label or to a dict of probabilities.
+
+    Raises:
+        UndefinedValueError: At discount 1, if some state's total reward has no value.
+    """
+    weights = read_policy(checked(mdp)._pairs, policy)
+    model, used = mdp._dynamics, weights > 0
+    if used.all():
+        out = _measure(mdp, model, plan_of(mdp), weights, used)
+        q, occupancy = out.q, out.occupancy
+    else:
+        part = model.restrict(used)
+        out = _measure(mdp, part, Plan.of(part), weights, used)
+        q, occupancy = None, np.zeros(len(weights))
+        occupancy[used] = out.occupancy
+    if q is None or np.isinf(out.values).any():
+        q = q_values(model, out.values)
+    return Evaluation(
+        mdp,
+        mdp._signed(out.values),
+        weights,
+        out.visitation,
+        float(out.error[0]),
+        mdp._signed(q),
+        occupancy,
+    )
+
+
+def checked(mdp: Any) -> MDP:
+    """`mdp`, if it is a model."""
+    if isinstance(mdp, MDP):
+        return mdp
+    raise ModelError(
+        f"expected an MDP, not {type(mdp).__name__}; build one with MDP, MDP.from_transitions or "
+        "from_gymnasium"
+    )
+
+
+def plan_of(mdp: MDP) -> Plan:
+    """The plan for the model's positive policies, made on first use."""
+    return mdp._fact(("plan", mdp.discount == 1), lambda: Plan.of(mdp._dynamics))
+
+
+def q_values(model: Dynamics, values: Floats) -> Floats:
+    """r + discount * P values, for values that may be infinite."""
+    with np.errstate(invalid="ignore"):
+        ahead = per_row(np.add, model.probability * values[model.successor], model.moves)
+    return model.reward + model.discount * ahead
+
+
+def _measure(mdp: MDP, part: Dynamics, plan: Plan, weights: Floats, used: Mask) -> Measures:
+    """Measure a policy on `part`, the model cut down to the pairs that it has `used`."""
+    policy = weights[used]
+    out = measured(part, plan, policy, mdp.initial)
+    if plan.classes is not None and part.reward[plan.closed].any():
+        found = infinities(part, plan.classes, policy)
+        if np.isnan(found.values).any():
+            raise undefined(mdp, part, used, found)
+        np.copyto(out.values, found.values, where=found.values != 0)
+    return out
+
+
+def undefined(mdp: MDP, part: Dynamics, used: Mask, found: Infinities) -> UndefinedValueError:
+    """The error for a policy with undefined values. Its witness is the classes to blame."""
+    pairs, lost = mdp._pairs, np.isnan(found.values)
+    blamed = np.isnan(found.of_class)
+    cause = f"the rewards on the cycle through {pairs.states.names(blamed)} cancel but never stop"
+    if not blamed.any():
+        own = mdp._signed(found.of_class)
+        blamed = reachable(state_graph(part), lost) & (own != 0)
+        cause = (
+            f"it may be +inf, through {pairs.states.names(blamed & (own > 0))}, "
+            f"or -inf, through {pairs.states.names(blamed & (own < 0))}"
+        )
+    witness = tuple(map(pairs.label, np.flatnonzero(used & blamed[pairs.state])))
+    message = f"the total reward is undefined from {pairs.states.names(lost)}: {cause}"
+    return UndefinedValueError(message, witness)

@@ -1,0 +1,195 @@
+"""The compiled evaluation of one positive policy, and the evaluators to try in turn."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Protocol, Self
+
+import numpy as np
+
+from mdpgrad.arrays import Floats, Numbers
+from mdpgrad.compiled import count, generic, helper, kernel, maximum, narrow, short, span, where
+from mdpgrad.compiled import wide
+from mdpgrad.compiled.elements import everywhere
+from mdpgrad.errors import PrecisionError
+from mdpgrad.evaluation.chain import Chain, mix
+from mdpgrad.evaluation.elimination import Elimination
+from mdpgrad.evaluation.iteration import Iteration
+from mdpgrad.evaluation.plan import Layout, Plan
+from mdpgrad.model.dynamics import Dynamics
+
+#: Q-values that differ by less than this share of the terms that make them up are tied.
+TIE = 5e-14
+#: An iterated solution must be certain to this share of its largest entry.
+_ITERATED_ACCURACY = 1e-7
+#: In episodes shorter than this, what underflows in a float cannot add up to anything.
+_LONGEST_EPISODE = 1e150
+
+
+class Solver(Protocol):
+    """Solves linear equations on a chain. Each solve returns a bound on its residual."""
+
+    def prepare(self, chain: Chain) -> None: ...
+    def pull(self, chain: Chain, source: Numbers, x: Numbers) -> float: ...
+    def push(self, chain: Chain, source: Numbers, x: Numbers) -> float: ...
+
+
+prepare, pull, push = generic(Solver.prepare), generic(Solver.pull), generic(Solver.push)
+
+
+class Evaluator(NamedTuple):
+    """A solver and its vectors, by row. `policy` is the input, with one probability per pair."""
+
+    solver: Solver
+    chain: Chain
+    policy: Numbers
+    source: Numbers
+    values: Numbers
+    steps: Numbers
+    visits: Numbers
+
+    @classmethod
+    def on(
+        cls, model: Dynamics, layout: Layout, zeros: Callable[[int], Numbers] = np.zeros
+    ) -> Self:
+        """An evaluator whose elements are of the type that `zeros` makes."""
+        pattern, size = layout.pattern, model.n_states
+        solver: Solver
+        if layout.fill is None:
+            solver = Iteration.on(pattern, int(np.diff(model.first).max()))
+        else:
+            solver = Elimination.on(layout.fill, zeros)
+        chain = Chain(pattern, zeros(len(pattern.column)), zeros(size), zeros(size))
+        return cls(solver, chain, zeros(len(model.reward)), *(zeros(size) for _ in range(4)))
+
+
+def evaluators(model: Dynamics, plan: Plan) -> Iterator[Evaluator]:
+    """Ever safer and slower evaluators, to be tried in turn. Past the last is an error."""
+    yield Evaluator.on(model, plan.cheapest)
+    if plan.direct is None:
+        raise PrecisionError(
+            "the policy takes too long to end for iteration to find its values within "
+            f"{_ITERATED_ACCURACY:g}, and the model is too tangled to eliminate"
+        )
+    if plan.direct is not plan.cheapest:
+        yield Evaluator.on(model, plan.direct)
+    yield Evaluator.on(model, plan.direct, wide.zeros)
+    raise PrecisionError("the policy's values overflow a float")
+
+
+class Measures(NamedTuple):
+    """What is known of a policy, in reward units: by state, or by pair in the model's order.
+
+    `noise` bounds the rounding in `q`; an advantage within it is exactly 0. `error[0]` bounds the
+    error that iteration leaves in `values`.
+    """
+
+    initial: Floats
+    values: Floats
+    visitation: Floats
+    policy: Floats
+    q: Floats
+    noise: Floats
+    advantages: Floats
+    occupancy: Floats
+    error: Floats
+
+    @classmethod
+    def on(cls, model: Dynamics, initial: Floats) -> Self:
+        """Room for the measures of one policy."""
+        by_state, by_pair = np.zeros((2, model.n_states)), np.zeros((5, len(model.reward)))
+        values, visitation = by_state
+        policy, q, noise, advantages, occupancy = by_pair
+        start = initial.copy()
+        return cls(start, values, visitation, policy, q, noise, advantages, occupancy, np.zeros(1))
+
+
+@kernel
+def measure(model: Dynamics, evaluator: Evaluator, out: Measures, visitation: bool) -> bool:
+    """Evaluate `evaluator.policy`, and say whether this evaluator could be trusted with it."""
+    solver, chain, row = evaluator.solver, evaluator.chain, evaluator.chain.pattern.row
+    mix(model, evaluator.policy, chain)
+    prepare(solver, chain)
+    residual = pull(solver, chain, chain.reward, evaluator.values)
+    horizon = _horizon(model, evaluator)
+    size = 0.0
+    for state in short(0, len(row)):
+        out.values[state] = value = narrow(evaluator.values[row[state]])
+        size = _largest(abs(value), size)
+    out.error[0] = error = residual * horizon if residual else 0.0
+    trusted = everywhere(size < np.inf) and everywhere(error <= _ITERATED_ACCURACY * size)
+    trusted &= everywhere(horizon < _LONGEST_EPISODE) or wide.is_wide(evaluator.values[0])
+    for pair in count(len(out.policy)):
+        out.policy[pair] = narrow(evaluator.policy[pair])
+    back_up(model, out, residual)
+    if visitation:
+        trusted &= _visit(model, evaluator, out) <= _ITERATED_ACCURACY
+    return trusted
+
+
+@helper
+def _largest(new: float, old: float) -> float:
+    """A running maximum in which NaN counts as infinite."""
+    return maximum(where(new < np.inf, new, np.inf), old)
+
+
+@helper
+def _horizon(model: Dynamics, evaluator: Evaluator) -> float:
+    """A bound on the expected discounted number of steps, from any state."""
+    if model.discount < 1:
+        return 1 / (1 - model.discount)
+    for row in count(len(evaluator.source)):
+        evaluator.source[row] = 1.0
+    missed = pull(evaluator.solver, evaluator.chain, evaluator.source, evaluator.steps)
+    longest = 0.0
+    for row in short(0, len(evaluator.steps)):
+        longest = _largest(narrow(evaluator.steps[row]), longest)
+    return longest / (1 - missed) if missed < 1 else np.inf
+
+
+@helper
+def back_up(model: Dynamics, out: Measures, residual: float) -> None:
+    """Q-values and advantages from the values."""
+    for state in short(0, len(out.values)):
+        for pair in span(model.first, state):
+            ahead = size = 0.0
+            for move in span(model.moves, pair):
+                value = out.values[model.successor[move]]
+                ahead += model.probability[move] * value
+                size += model.probability[move] * abs(value)
+            out.q[pair] = q = model.reward[pair] + model.discount * ahead
+            noise = TIE * (abs(model.reward[pair]) + model.discount * size) + 4 * residual
+            advantage = q - out.values[state]
+            out.noise[pair] = noise
+            out.advantages[pair] = where(abs(advantage) < noise, 0.0, advantage)
+
+
+@helper
+def _visit(model: Dynamics, evaluator: Evaluator, out: Measures) -> float:
+    """Visitation and occupancy. Returns their total error as a share of the horizon."""
+    pattern = evaluator.chain.pattern
+    for state in short(0, len(pattern.row)):
+        evaluator.source[pattern.row[state]] = out.initial[state]
+    residual = push(evaluator.solver, evaluator.chain, evaluator.source, evaluator.visits)
+    for state in short(0, len(pattern.row)):
+        row = pattern.row[state]
+        visits = evaluator.source[row] if pattern.pinned[state] else evaluator.visits[row]
+        out.visitation[state] = narrow(visits)
+        for pair in span(model.first, state):
+            out.occupancy[pair] = narrow(visits * evaluator.policy[pair])
+    return residual
+
+
+@kernel
+def load(policy: Floats, evaluator: Evaluator) -> None:
+    """Make `policy` the evaluator's input."""
+    for pair in count(len(policy)):
+        evaluator.policy[pair] = policy[pair]
+
+
+def measured(model: Dynamics, plan: Plan, policy: Floats, initial: Floats | None) -> Measures:
+    """The measures of a positive policy; its visitation too, if `initial` is given."""
+    out = Measures.on(model, np.zeros(model.n_states) if initial is None else initial)
+    for evaluator in evaluators(model, plan):
+        load(policy, evaluator)
+        if measure(model, evaluator, out, initial is not None):
+            break
+    return out

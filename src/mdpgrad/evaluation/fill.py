@@ -1,0 +1,201 @@
+"""Finds where elimination makes entries, from the graph alone."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpgrad.arrays import NONE, Indices, indices, offsets, owners
+from mdpgrad.compiled import index, kernel, short, span
+from mdpgrad.evaluation.chain import Pattern
+from mdpgrad.structure.graph import Graph, blank, reverse_with_edges
+
+#: Rows with this many entries are worth padding.
+_LONG_ROW = 12
+#: A wider panel would not stay in the cache.
+_WIDEST_PANEL = 64
+
+
+class Tree(NamedTuple):
+    """An elimination tree on rows. Row k is state `order[k]`, with `length[k]` entries of fill."""
+
+    order: Indices
+    parent: Indices
+    length: Indices
+
+    @property
+    def work(self) -> float:
+        """The multiplications in one factorisation."""
+        return float(np.square(self.length, dtype=float).sum())
+
+
+class Fill(NamedTuple):
+    """The pattern of the upper factor by rows, which is also that of the lower one by columns.
+
+    Row k has the entries `bounds[k]:bounds[k + 1]`, whose columns start at `column[names[k]]`.
+    A panel is a run of rows each of which has the columns of the one before, less the first, so
+    they share one list. Panel p has the rows `panels[p]:panels[p + 1]`. It is updated by each of
+    its `sources`, in whose list it takes `extent` columns from number `place` on.
+
+    Each entry of the chain has a `home` in one array that holds the upper factor, the lower one,
+    and two places per row: for what leaves its block, and for its diagonal.
+    """
+
+    bounds: Indices
+    names: Indices
+    column: Indices
+    panels: Indices
+    sources: Graph
+    place: Indices
+    extent: Indices
+    home: Indices
+
+
+def elimination_tree(neighbours: Graph, order: Indices, most_entries: float) -> Tree | None:
+    """The tree of `order`, rearranged subtree by subtree, or None if the fill is too large."""
+    size = len(order)
+    parent, length = blank(size), np.zeros(size, np.uint32)
+    if _grow(neighbours, order, _inverse(order), parent, length, blank(size), most_entries) < 0:
+        return None
+    place = blank(size)
+    _postorder(parent, place, np.ones(size, np.uint32))
+    old = _inverse(place)
+    return Tree(order[old], np.append(place, NONE)[np.minimum(parent[old], size)], length[old])
+
+
+def _inverse(permutation: Indices) -> Indices:
+    inverse = np.empty_like(permutation)
+    inverse[permutation] = np.arange(len(permutation))
+    return inverse
+
+
+@kernel
+def _grow(
+    graph: Graph,
+    order: Indices,
+    row_of: Indices,
+    parent: Indices,
+    length: Indices,
+    seen_from: Indices,
+    most_entries: float,
+) -> int:
+    """Row i has an entry in each column on the tree's paths from its neighbours up to i."""
+    total = 0
+    for row in short(0, len(order)):
+        for edge in span(graph.bounds, order[row]):
+            below = row_of[graph.target[edge]]
+            while below < row and seen_from[below] != row:
+                seen_from[below] = row
+                length[below] += 1
+                total += 1
+                if parent[below] == NONE:
+                    parent[below] = row
+                below = parent[below]
+        if total > most_entries:
+            return -1
+    return total
+
+
+@kernel
+def _postorder(parent: Indices, place: Indices, room: Indices) -> None:
+    """`room` is first each subtree's size, and then the place before which its next child goes."""
+    for node in short(0, len(parent)):
+        if parent[node] != NONE:
+            room[parent[node]] += room[node]
+    end = len(parent)
+    for node in range(len(parent) - 1, -1, -1):
+        if parent[node] == NONE:
+            place[node] = end - 1
+            end -= room[node]
+        else:
+            place[node] = room[parent[node]] - 1
+            room[parent[node]] -= room[node]
+        room[node] = place[node]
+
+
+def find_fill(neighbours: Graph, tree: Tree, pattern: Pattern) -> Fill:
+    """Group the rows of `tree` into panels, and list their columns."""
+    order, parent, length = tree.order, tree.parent, tree.length.copy()
+    _pad(parent, length)
+    rows = np.arange(len(order), dtype=np.uint32)
+    starts = np.ones(len(order), dtype=bool)
+    starts[1:] = (parent[:-1] != rows[1:]) | (length[:-1] != length[1:] + 1)
+    starts |= (rows - np.maximum.accumulate(rows * starts)) % _WIDEST_PANEL == 0
+    panels = indices(np.append(rows[starts], len(rows)))
+    panel_of = offsets(starts)[1:] - np.uint32(1)
+    bounds = offsets(length[starts])
+    lists = Graph(bounds, np.empty(bounds[-1], np.uint32))
+    above = np.append(panel_of, NONE)[np.minimum(parent[panels[1:] - 1], len(rows))]
+    _list_columns(neighbours, order, panel_of[_inverse(order)], panels, above, lists, bounds.copy())
+    names = bounds[panel_of] + (rows - panels[panel_of])
+    fill = Fill(
+        offsets(length),
+        names,
+        lists.target,
+        panels,
+        *_sources(lists, panel_of),
+        np.empty_like(pattern.column),
+    )
+    _find_homes(pattern, fill)
+    return fill
+
+
+def _sources(lists: Graph, panel_of: Indices) -> tuple[Graph, Indices, Indices]:
+    """Cut each panel's list of columns into runs by the panel that they belong to."""
+    source, target = owners(lists.bounds), panel_of[lists.target]
+    starts = np.ones(len(source), dtype=bool)
+    starts[1:] = (source[1:] != source[:-1]) | (target[1:] != target[:-1])
+    runs = np.flatnonzero(starts)
+    outside = source[runs] != target[runs]
+    extent, runs = np.diff(runs, append=len(source))[outside], runs[outside]
+    updates = Graph(offsets(np.bincount(source[runs], minlength=lists.size)), target[runs])
+    sources, origin = reverse_with_edges(updates, lists.size)
+    return sources, indices(runs[origin] - lists.bounds[sources.target]), indices(extent[origin])
+
+
+@kernel
+def _find_homes(pattern: Pattern, fill: Fill) -> None:
+    size = fill.bounds[-1]
+    for row in short(0, len(fill.names)):
+        fill.home[pattern.bounds[row]] = 2 * (size + row) + 1
+        for entry in short(pattern.outer[row], pattern.bounds[row + 1]):
+            fill.home[entry] = 2 * (size + row)
+        for entry in short(pattern.bounds[row] + 1, pattern.outer[row]):
+            early, late = min(row, pattern.column[entry]), max(row, pattern.column[entry])
+            low, high = 0, np.int64(fill.bounds[early + 1] - fill.bounds[early])
+            while high - low > 1:
+                middle = (low + high) // 2
+                if fill.column[fill.names[early] + middle] <= late:
+                    low = middle
+                else:
+                    high = middle
+            fill.home[entry] = fill.bounds[early] + low + (early != row) * size
+
+
+@kernel
+def _pad(parent: Indices, length: Indices) -> None:
+    """Let a long row join the next one's panel at the price of a few zeros, as in a band."""
+    for row in range(len(parent) - 2, -1, -1):
+        padded = length[row + 1] + 1
+        if parent[row] == row + 1 and length[row] >= _LONG_ROW and padded - length[row] < 8:
+            length[row] = padded
+
+
+@kernel
+def _list_columns(
+    graph: Graph,
+    order: Indices,
+    panel_of_state: Indices,
+    panels: Indices,
+    above: Indices,
+    lists: Graph,
+    cursor: Indices,
+) -> None:
+    for row in short(0, len(order)):
+        for edge in span(graph.bounds, order[row]):
+            panel = panel_of_state[graph.target[edge]]
+            while panel != NONE and panels[panel] < row:
+                end = cursor[panel]
+                if end > lists.bounds[panel] and lists.target[index(end - 1)] == row:
+                    break
+                lists.target[end], cursor[panel] = row, end + 1
+                panel = above[panel]

@@ -1,0 +1,61 @@
+"""Which states a policy makes worth plus or minus infinity, at discount 1.
+
+A closed class that pays anything is worth +inf or -inf, by the sign of its mean reward per step.
+A value is undefined if it mixes the two, or meets a class whose rewards cancel on average.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpgrad.arrays import NONE, Floats, Indices, Mask, owners, per_row
+from mdpgrad.evaluation.evaluator import TIE, measured
+from mdpgrad.evaluation.plan import Plan
+from mdpgrad.model.dynamics import Dynamics
+from mdpgrad.structure.graph import reachable, reverse, state_graph
+
+
+class Infinities(NamedTuple):
+    """By state: +inf, -inf, NaN for undefined, or 0 for finite; and the same for each own class."""
+
+    values: Floats
+    of_class: Floats
+
+
+def infinities(model: Dynamics, classes: Indices, policy: Floats) -> Infinities:
+    """The infinite values of a positive policy whose recurrent `classes` are given."""
+    own = np.zeros(model.n_states)
+    state = owners(model.first)
+    closed = classes[state] != NONE
+    earning = np.isin(classes, classes[state[closed & (model.reward > 0)]])
+    losing = np.isin(classes, classes[state[closed & (model.reward < 0)]])
+    own[earning], own[losing] = np.inf, -np.inf
+    if (mixed := earning & losing).any():
+        own[mixed] = _drift(model, classes, policy, mixed)
+    return Infinities(spread_back(model, own), own)
+
+
+def spread_back(model: Dynamics, own: Floats) -> Floats:
+    """For each state, the sum of the infinities and NaNs in `own` that it can reach."""
+    values = np.zeros(model.n_states)
+    if own.any():
+        back = reverse(state_graph(model))
+        up, down = reachable(back, ~(own <= 0)), reachable(back, ~(own >= 0))
+        values[up], values[down], values[up & down] = np.inf, -np.inf, np.nan
+    return values
+
+
+def _drift(model: Dynamics, classes: Indices, policy: Floats, mixed: Mask) -> Floats:
+    """The sign of a class's mean reward is that of one round trip from any of its states."""
+    members = np.flatnonzero(mixed)
+    _, first, number = np.unique(classes[members], return_index=True, return_inverse=True)
+    pinned = ~mixed
+    pinned[members[first]] = True
+    plan = Plan(model, pinned)
+
+    def round_trip(reward: Floats) -> tuple[Floats, float]:
+        out = measured(model._replace(reward=reward), plan, policy, None)
+        return per_row(np.add, policy * out.q, model.first)[members[first]], out.error[0]
+
+    (total, error), (size, _) = round_trip(model.reward), round_trip(abs(model.reward))
+    return np.where(abs(total) > TIE * size + error, np.copysign(np.inf, total), np.nan)[number]

@@ -1,0 +1,130 @@
+"""Orders the states of each block so that eliminating them makes little fill."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpgrad.arrays import NONE, Indices, Mask, indices
+from mdpgrad.compiled import kernel, short, span
+from mdpgrad.structure.components import Components
+from mdpgrad.structure.graph import Graph, blank, reverse, spread
+
+
+class Survey(NamedTuple):
+    """What a breadth-first search says of the blocks, without their hubs.
+
+    `order` has each block level by level, and its hubs last. A level cuts its block in two, so
+    elimination fills a dense matrix of about the `width` of the widest. News takes `depth` steps
+    to cross the deepest block.
+    """
+
+    neighbours: Graph
+    hubs: Mask
+    order: Indices
+    width: int
+    depth: int
+
+
+def survey(graph: Graph, blocks: Components) -> Survey:
+    """Search the blocks of `graph`, with its edges read both ways."""
+    neighbours = Graph(np.zeros_like(graph.bounds), np.empty(2 * len(graph.target) + 1, np.uint32))
+    _join(graph, reverse(graph), blocks.label, neighbours, blank(graph.size))
+    neighbours = Graph(neighbours.bounds, neighbours.target[: neighbours.bounds[-1]])
+    hubs = np.diff(neighbours.bounds) > 10 * np.sqrt(graph.size)
+    order, depth = blank(graph.size), np.where(hubs, np.uint32(0), NONE)
+    width = max(_search(neighbours, blocks, hubs, order, depth), int(hubs.sum()))
+    return Survey(neighbours, hubs, order, width, int(depth.max()))
+
+
+@kernel
+def _join(graph: Graph, back: Graph, block: Indices, both: Graph, seen_from: Indices) -> None:
+    size = 0
+    for node in short(0, len(block)):
+        for side in (graph, back):
+            for edge in span(side.bounds, node):
+                both.target[size] = target = side.target[edge]
+                size += (block[target] == block[node]) & (seen_from[target] != node)
+                seen_from[target] = node
+        both.bounds[node + 1] = size
+
+
+@kernel
+def _search(graph: Graph, blocks: Components, hubs: Mask, order: Indices, depth: Indices) -> int:
+    """Fill `order` and `depth`, and return the width."""
+    width = tail = 0
+    for block in short(0, len(blocks.bounds) - 1):
+        for member in span(blocks.bounds, block):
+            start, head = blocks.members[member], tail
+            if depth[start] != NONE:
+                continue
+            # The second search starts where the first one ended, at the rim.
+            for _ in range(2):
+                for position in range(head, tail):
+                    depth[order[position]] = NONE
+                order[head], depth[start] = start, 0
+                tail = spread(graph, order, head, head + 1, depth)
+                start = order[tail - 1]
+            level = widest = ends = 0
+            for position in range(head, tail):
+                node = order[position]
+                level = level + 1 if depth[node] == depth[order[position - level]] else 1
+                widest = max(widest, level)
+                for edge in span(graph.bounds, node):
+                    ends += not hubs[graph.target[edge]]
+            # A tree is wide too, but only cycles make fill.
+            width = max(width, min(widest, 2 * (ends // 2 - (tail - head) + 1) + 1))
+            for offset in range((tail - head) // 2):
+                left, right = head + offset, tail - 1 - offset
+                order[left], order[right] = order[right], order[left]
+        for member in span(blocks.bounds, block):
+            if hubs[blocks.members[member]]:
+                order[tail] = blocks.members[member]
+                tail += 1
+    return width
+
+
+def fill_reducing_order(found: Survey, blocks: Components) -> Indices:
+    """Level by level where the levels are narrow or full already, else by minimum degree."""
+    graph, hubs = found.neighbours, found.hubs
+    if found.width <= max(3, len(graph.target) / graph.size):
+        return found.order
+    rank = _minimum_degree(graph, hubs).astype(np.int64) + hubs * graph.size
+    return indices(np.argsort(blocks.label.astype(np.int64) * 2 * graph.size + rank))
+
+
+def _minimum_degree(graph: Graph, hubs: Mask) -> Indices:
+    """Each node's place in SuperLU's ordering. An incomplete LU that drops all is the way in."""
+    from scipy.sparse import csc_array
+    from scipy.sparse.linalg import spilu
+
+    bounds = np.zeros(graph.size + 1, np.int32)
+    rows = np.empty(graph.size + len(graph.target) // 2, np.int32)
+    _triangle(graph, hubs, bounds.view(np.uint32), rows.view(np.uint32))
+    entries = np.full(bounds[-1], 1e-30)
+    entries[bounds[:-1]] = 1
+    factors = spilu(
+        csc_array((entries, rows[: bounds[-1]], bounds), shape=(graph.size, graph.size)),
+        drop_tol=1,
+        fill_factor=1,
+        permc_spec="MMD_AT_PLUS_A",
+        diag_pivot_thresh=0,
+        relax=1,
+        panel_size=1,
+        options={"SymmetricMode": True},
+    )
+    return indices(factors.perm_c)
+
+
+@kernel
+def _triangle(graph: Graph, hubs: Mask, bounds: Indices, rows: Indices) -> None:
+    """The diagonal and what lies above it, without hubs, on which minimum degree is quadratic."""
+    size = 0
+    for node in short(0, len(hubs)):
+        rows[size] = node
+        size += 1
+        for edge in span(graph.bounds, node):
+            target = graph.target[edge]
+            if target < node and not (hubs[node] or hubs[target]):
+                rows[size] = target
+                size += 1
+        bounds[node + 1] = size

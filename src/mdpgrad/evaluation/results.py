@@ -1,0 +1,105 @@
+"""What every result about a policy has in common."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mdpgrad.arrays import Floats, frozen
+from mdpgrad.errors import UndefinedValueError
+from mdpgrad.model.mdp import MDP
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from polars import DataFrame
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PolicyResult:
+    """A policy of `mdp` and its `values`, one per state, in the model's own units."""
+
+    mdp: MDP
+    values: Floats
+    _weights: Floats
+
+    def __post_init__(self) -> None:
+        for name, field in vars(self).items():
+            if isinstance(field, np.ndarray):
+                vars(self)[name] = frozen(field)
+
+    @property
+    def value(self) -> float:
+        """The mean of `values` under the start distribution."""
+        return start_mean(self.mdp, self.values)
+
+    @cached_property
+    def policy(self) -> Floats:
+        """The `(S, A)` table of probabilities."""
+        return frozen(self.mdp._pairs.table(self._weights))
+
+    def plot_policy(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the values by state; on a grid model, as a map with the policy's arrows."""
+        from mdpgrad import plots
+
+        name = "cost" if self.mdp.minimize else "value"
+        if self.mdp.grid is None:
+            return plots.bars(self.mdp.states, self.values, name, ax)
+        return plots.grid(*self.mdp.grid, self.values, self.policy, name, ax)
+
+    def to_frame(self) -> "DataFrame":
+        """A Polars table by label, with a row per state and available action.
+
+        A terminal state has one row, with no action.
+        """
+        import polars as pl
+
+        pairs = self.mdp._pairs
+        ends = np.flatnonzero(pairs.terminal)
+        state = np.append(pairs.state, ends)
+        by_pair = {"action": label_column(self.mdp.actions).gather(pairs.action)}
+        by_pair |= {name: pl.Series(column) for name, column in self._by_pair().items()}
+        columns = {"state": label_column(self.mdp.states).gather(state)}
+        columns |= {name: part.extend_constant(None, len(ends)) for name, part in by_pair.items()}
+        columns |= {name: pl.Series(column[state]) for name, column in self._by_state().items()}
+        return pl.DataFrame(columns)[np.argsort(state, kind="stable")]
+
+    def _by_pair(self) -> dict[str, Any]:
+        return {"probability": self._weights}
+
+    def _by_state(self) -> dict[str, Any]:
+        return {"value": self.values}
+
+    def _headline(self) -> str:
+        name = "cost" if self.mdp.minimize else "value"
+        return f"{name} {or_undefined(lambda: f'{self.value:.10g}')}"
+
+
+def start_mean(mdp: MDP, values: Floats) -> float:
+    """The mean over the states where the start distribution is positive."""
+    start = mdp.initial > 0
+    chosen = values[start]
+    if chosen.max() == np.inf and chosen.min() == -np.inf:
+        states = mdp._pairs.states
+        raise UndefinedValueError(
+            f"the mean value is undefined: the start distribution mixes +inf at "
+            f"{states.names(start & (values == np.inf))} with -inf at "
+            f"{states.names(start & (values == -np.inf))}"
+        )
+    return float((mdp.initial[start] * chosen).sum())
+
+
+def or_undefined(describe: Callable[[], str]) -> str:
+    """The description, or "undefined" if it rests on a value that is."""
+    try:
+        return describe()
+    except UndefinedValueError:
+        return "undefined"
+
+
+def label_column(labels: Sequence[Hashable]) -> Any:
+    """Labels as a Polars column: integers if all are, else text."""
+    import polars as pl
+
+    return pl.Series(labels if all(type(label) is int for label in labels) else map(str, labels))

@@ -1,0 +1,71 @@
+"""Updates: the change that each method asks of a tabular policy."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpgrad.compiled import count, helper, short, span, where
+from mdpgrad.gradient.pieces import Iterate
+
+
+class LogitGradient(NamedTuple):
+    """g(s, a) = visitation(s) * policy(a | s) * advantage(s, a)."""
+
+    def propose(self, at: Iterate) -> None:
+        for state in short(0, len(at.values)):
+            # The total is 0 but for rounding, which long visits magnify. Taking it out again
+            # gives a nearly certain action the exact opposite of the others' gradients.
+            total = 0.0
+            for pair in span(at.first, state):
+                advantage = at.advantages[pair]
+                at.proposal[pair] = where(advantage == 0, 0.0, at.occupancy[pair] * advantage)
+                total += at.proposal[pair]
+            for pair in span(at.first, state):
+                at.proposal[pair] -= at.policy[pair] * total
+
+
+class Advantages(NamedTuple):
+    """Q(s, a) - V(s)."""
+
+    def propose(self, at: Iterate) -> None:
+        for pair in count(len(at.q)):
+            at.proposal[pair] = at.advantages[pair]
+
+
+class QValues(NamedTuple):
+    """Q(s, a)."""
+
+    def propose(self, at: Iterate) -> None:
+        for pair in count(len(at.q)):
+            at.proposal[pair] = at.q[pair]
+
+
+class Shortfalls(NamedTuple):
+    """Q(s, a) - max Q(s, .): the advantages up to a shift, which a tabular policy ignores."""
+
+    def propose(self, at: Iterate) -> None:
+        for state in short(0, len(at.values)):
+            _shortfalls(at, state)
+
+
+class ProbabilityGradient(NamedTuple):
+    """visitation(s) * Q(s, a), up to a shift, which projecting on the simplex ignores."""
+
+    def propose(self, at: Iterate) -> None:
+        for state in short(0, len(at.values)):
+            _shortfalls(at, state)
+            for pair in span(at.first, state):
+                gap = at.proposal[pair]
+                at.proposal[pair] = where(gap == 0, 0.0, at.visitation[state] * gap)
+
+
+@helper
+def _shortfalls(at: Iterate, state: int) -> None:
+    """Ties count as exact, or else huge steps would let rounding steer the policy into a loop."""
+    best, noise = -np.inf, 0.0
+    for pair in span(at.first, state):
+        noise = where(at.q[pair] > best, at.noise[pair], noise)
+        best = where(at.q[pair] > best, at.q[pair], best)
+    for pair in span(at.first, state):
+        gap = at.q[pair] - best
+        at.proposal[pair] = where(gap >= -(noise + at.noise[pair]), 0.0, gap)

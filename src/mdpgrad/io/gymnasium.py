@@ -1,0 +1,165 @@
+"""Reads the tables of a Gymnasium environment."""
+
+import copy
+import importlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from mdpgrad.errors import ModelError
+from mdpgrad.model.from_rows import Columns, group
+from mdpgrad.model.grid import DOWN, LEFT, RIGHT, UP, Grid
+from mdpgrad.model.labels import Labels
+from mdpgrad.model.mdp import MDP, assemble
+
+#: Wrappers that leave states, rewards and termination alone. Time limits are no part of a model.
+_TRANSPARENT = {
+    "FlattenActionWrapper",
+    "HumanRendering",
+    "OrderEnforcing",
+    "PassiveEnvChecker",
+    "RecordEpisodeStatistics",
+    "RecordVideo",
+    "RenderCollection",
+    "TimeLimit",
+}
+_TRIAL_STEPS = 1000
+
+
+def from_gymnasium(env_or_id: Any, discount: float, **make_options: Any) -> MDP:
+    """The model of a toy-text environment, of ICU-Sepsis, or of your own with a table `P`.
+
+    It keeps the environment's state numbers and start distribution, and has no time limit. An
+    environment that its tables do not describe is refused.
+    """
+    if isinstance(env_or_id, str):
+        env = _make(env_or_id, make_options)
+    elif make_options or not hasattr(env_or_id, "unwrapped"):
+        raise ModelError("give a Gymnasium environment, or its id and options")
+    else:
+        env = env_or_id
+    core = env.unwrapped
+    name = getattr(core.spec, "id", type(core).__name__)
+    for wrapper in _wrappers(env):
+        if type(wrapper).__name__ not in _TRANSPARENT:
+            raise ModelError(
+                f"the tables of {name} do not describe its wrapper {type(wrapper).__name__}; "
+                "pass env.unwrapped for the model without it"
+            )
+    if type(core).__name__ == "ICUSepsisEnv":
+        return _from_sepsis(core, discount)
+    if not hasattr(core, "P"):
+        raise ModelError(f"{name} has no transition table P, so its model is unknown")
+    if getattr(core, "fickle_passenger", False):
+        raise ModelError(f"the table P of {name} does not describe fickle_passenger=True")
+    mdp = _from_table(core, name, discount)
+    if not type(core).__module__.startswith("gymnasium."):
+        _try_out(copy.deepcopy(core), name, mdp)
+    return mdp
+
+
+def _make(name: str, options: dict[str, Any]) -> Any:
+    import gymnasium
+
+    try:
+        if name.startswith("Sepsis/"):
+            importlib.import_module("icu_sepsis")
+        return gymnasium.make(name, **options)
+    except (gymnasium.error.Error, ImportError, TypeError, KeyError, AssertionError) as error:
+        raise ModelError(f"Gymnasium cannot make {name}: {error}") from error
+
+
+def _wrappers(env: Any) -> Iterator[Any]:
+    while env is not env.unwrapped:
+        yield env
+        env = env.env
+
+
+def _items(table: Any) -> Any:
+    return table.items() if hasattr(table, "items") else enumerate(table)
+
+
+def _from_table(core: Any, name: str, discount: float) -> MDP:
+    initial = getattr(core, "initial_state_distrib", getattr(core, "isd", None))
+    if initial is None:
+        raise ModelError(f"{name} has no initial_state_distrib, so its start is unknown")
+    try:
+        states = Labels("state", range(core.observation_space.n))
+        actions = Labels("action", range(core.action_space.n))
+        rows = [
+            (state, action, successor, probability, reward, terminated)
+            for state, choices in _items(core.P)
+            for action, outcomes in _items(choices)
+            for probability, successor, reward, terminated in outcomes
+        ]
+        table = np.array(rows, dtype=float).reshape(-1, 6).T
+    except (AttributeError, TypeError, ValueError) as error:
+        raise ModelError(
+            f"{name} needs Discrete spaces, and P[state][action] as a list of "
+            f"(probability, next_state, reward, terminated): {error}"
+        ) from None
+    for labels, column in zip((states, actions, states), table, strict=False):
+        for label in np.setdiff1d(column, np.arange(len(labels))):
+            raise ModelError(f"the table P of {name} has {labels.kind} {label:g} outside its space")
+    state, action, successor = table[:3].astype(np.int64)
+    columns = Columns(state, action, successor, table[3], table[4], table[5] != 0)
+    # A state without actions is in order if episodes only ever end there.
+    idle = np.ones(len(states), dtype=bool)
+    idle[state] = idle[successor[~columns.terminated]] = False
+    return assemble(*group(states, actions, columns, idle), discount, initial, grid=_grid(core))
+
+
+def _grid(core: Any) -> Grid | None:
+    if type(core).__name__ == "FrozenLakeEnv":
+        letters, moves = core.desc.astype(str), (LEFT, DOWN, RIGHT, UP)
+    elif type(core).__name__ == "CliffWalkingEnv":
+        letters, moves = np.where(core._cliff, "C", "F"), (UP, RIGHT, DOWN, LEFT)
+        letters[-1, [0, -1]] = "S", "G"
+    else:
+        return None
+    return Grid(np.arange(letters.size).reshape(letters.shape), tuple(map("".join, letters)), moves)
+
+
+def _try_out(core: Any, name: str, mdp: MDP) -> None:
+    """Play an environment that we do not know, and hold each step against its table."""
+    random, available, ended = np.random.default_rng(0), mdp.available, True
+    for step in range(_TRIAL_STEPS):
+        if ended:
+            state, _ = core.reset(seed=step)
+            if mdp.initial[state] == 0:
+                raise ModelError(f"{name} starts in state {state}, which its tables rule out")
+            if mdp.terminal[state]:
+                continue
+        action = int(random.choice(np.flatnonzero(available[state])))
+        successor, reward, terminated, truncated, _ = core.step(action)
+        if not any(
+            p > 0 and (target, bool(end)) == (successor, terminated) and np.isclose(paid, reward)
+            for p, target, paid, end in core.P[state][action]
+        ):
+            raise ModelError(
+                f"the table P does not describe {name}: state {state}, action {action} led to "
+                f"state {successor} with reward {reward} and terminated={terminated}"
+            )
+        state, ended = successor, terminated or truncated
+
+
+def _from_sepsis(core: Any, discount: float) -> MDP:
+    tables = core.dynamics
+    transitions = tables["tx_mat"]
+    constants = importlib.import_module("icu_sepsis.utils.constants")
+    admissible = np.zeros(transitions.shape[:2], dtype=bool)
+    for state, actions in enumerate(tables["admissible_actions"]):
+        admissible[state, actions] = True
+    strategy = core._inadmissible_action_strategy
+    if strategy == "terminate":
+        death = np.arange(len(transitions)) == constants.STATE_DEATH
+        transitions = np.where(admissible[:, :, None], transitions, death)
+    return MDP(
+        transitions,
+        tables["r_mat"],
+        discount,
+        initial=tables["d_0"],
+        terminal=constants.STATES_TERMINAL,
+        available=admissible if strategy == "raise_exception" else None,
+    )

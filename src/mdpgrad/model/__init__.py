@@ -1,0 +1,1 @@
+"""The validated MDP, and the translation between users' labels and the engine's arrays."""

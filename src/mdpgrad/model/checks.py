@@ -1,0 +1,68 @@
+"""Checks that models, policies and settings share."""
+
+import math
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from mdpgrad.arrays import ROUNDOFF, Floats, Indices, per_row
+from mdpgrad.errors import ModelError
+
+_SLACK_PER_ENTRY, _SLACK_PER_ROW = 1e-6, 1e-4
+
+
+def as_floats(given: Any, name: str) -> Floats:
+    """`given` as an array of floats, which may share its memory."""
+    try:
+        if np.iscomplexobj(given):
+            raise TypeError("they are complex")
+        return np.asarray(given, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise ModelError(f"{name} must be an array of real numbers: {error}") from None
+
+
+def number(given: Any, name: str, low: float = -math.inf, high: float = math.inf) -> float:
+    """`given` as a finite float from `low` to `high`."""
+    if isinstance(given, Real) and math.isfinite(given) and low <= float(given) <= high:
+        return float(given)
+    if high < math.inf:
+        raise ModelError(f"{name} must be a number from {low:g} to {high:g}, not {given!r}")
+    least = f" of at least {low:g}" if low > -math.inf else ""
+    raise ModelError(f"{name} must be a finite number{least}, not {given!r}")
+
+
+def whole(given: Any, name: str, low: int = 0) -> int:
+    """`given` as an integer of at least `low`. A float such as 1e6 will do."""
+    integral = isinstance(given, Integral) or (isinstance(given, float) and given.is_integer())
+    if integral and int(given) >= low:
+        return int(given)
+    raise ModelError(f"{name} must be a whole number of at least {low}, not {given!r}")
+
+
+def distributions(
+    entries: Floats,
+    bounds: Indices,
+    name_entry: Callable[[int], str],
+    miss: Callable[[int, float], str],
+) -> Floats:
+    """Check that each row is a distribution up to typed decimals, and normalise it.
+
+    `name_entry` words an entry's place, and `miss` a row with the wrong sum.
+    """
+    if not (entries.min(initial=0) >= 0 and entries.max(initial=0) < math.inf):
+        bad = int(np.argmin((entries >= 0) & (entries < math.inf)))
+        cause = "negative" if entries[bad] < 0 else "not finite"
+        shown = "NaN" if math.isnan(entries[bad]) else f"{entries[bad]:g}"
+        raise ModelError(f"{name_entry(bad)} is {cause} ({shown})")
+    sums, lengths = per_row(np.add, entries, bounds), np.diff(bounds)
+    misses = abs(sums - 1)
+    rescale = misses > 2 * ROUNDOFF * lengths
+    if not rescale.any():
+        return entries
+    slack = np.minimum(_SLACK_PER_ENTRY * per_row(np.add, np.sign(entries), bounds), _SLACK_PER_ROW)
+    if (wrong := misses > slack * (1 + 1e-6)).any():
+        row = int(np.argmax(wrong))
+        raise ModelError(miss(row, sums[row]))
+    return np.asarray(entries / np.repeat(np.where(rescale, sums, 1.0), lengths))

@@ -1,0 +1,109 @@
+"""Reads a model from dense or sparse arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from mdpgrad.arrays import Floats, Indices, Integers, Mask, offsets, owners
+from mdpgrad.errors import ModelError
+from mdpgrad.model.checks import as_floats
+from mdpgrad.model.labels import Labels
+from mdpgrad.model.outcomes import Outcomes, paid_at_terminal
+from mdpgrad.model.pairs import Pairs
+
+
+def read_arrays(
+    transitions: Any, rewards: Any, terminal: Any, available: Any
+) -> tuple[Pairs, Outcomes]:
+    """The pairs and outcomes of the arguments of `MDP`."""
+    matrix = _as_matrix(transitions)
+    n_states = matrix.shape[1]
+    states = Labels("state", range(n_states))
+    actions = Labels("action", range(matrix.shape[0] // n_states))
+    ended = states.mask(terminal, "terminal")
+    offered = _as_mask(available, (n_states, len(actions)))
+    table = reward_table(rewards, offered.shape)
+    if ended.any():
+        check_unpaid(states, _paid(table, matrix, np.flatnonzero(offered & ended[:, None])))
+
+    pairs = Pairs.at(states, actions, np.flatnonzero(offered & ~ended[:, None]), ended)
+    rows = matrix if len(pairs) == matrix.shape[0] else matrix[pairs.cells]
+    if isinstance(rows, np.ndarray):
+        stored = rows != 0
+        bounds, probability = offsets(stored.sum(axis=1)), rows[stored]
+        successor = np.broadcast_to(np.arange(n_states, dtype=np.uint32), rows.shape)[stored]
+    else:
+        bounds, successor = rows.indptr.astype(np.uint32), rows.indices.astype(np.uint32)
+        probability = as_floats(rows.data, "transitions").copy()
+    return pairs, Outcomes(bounds, successor, probability, gather(table, pairs, bounds, successor))
+
+
+def reward_table(rewards: Any, shape: tuple[int, ...]) -> Floats:
+    """Rewards as `(S, A)` or `(S, A, S)`."""
+    table = as_floats(rewards.toarray() if hasattr(rewards, "toarray") else rewards, "rewards")
+    n_states, n_actions = shape
+    if table.shape == (n_states,):
+        return np.broadcast_to(table[:, None], shape)
+    if table.shape not in (shape, (*shape, n_states)):
+        swapped = table.shape in ((n_actions, n_states), (n_actions, n_states, n_states))
+        raise ModelError(
+            f"rewards has shape {table.shape}, but must be (S,), (S, A) or (S, A, S) with "
+            f"S = {n_states} and A = {n_actions}" + "; swap its first two axes" * swapped
+        )
+    return table
+
+
+def gather(table: Floats, pairs: Pairs, bounds: Indices, successor: Indices) -> Floats:
+    """The entries of a reward table that belong to the pairs, or to their outcomes."""
+    if table.ndim == 2:
+        return table[pairs.state, pairs.action]
+    pair = owners(bounds)
+    return table[pairs.state[pair], pairs.action[pair], successor]
+
+
+def check_unpaid(states: Labels, paid: Floats) -> None:
+    """Refuse any nonzero entry in an `(S, A)` table of what terminal states pay."""
+    if paid.any():
+        state, action = np.argwhere(paid)[0]
+        raise paid_at_terminal(states.name(state), paid[state, action])
+
+
+def _as_matrix(transitions: Any) -> Any:
+    """The transitions as a dense or CSR matrix of shape `(S*A, S)`."""
+    if hasattr(transitions, "tocsr"):
+        shape = transitions.shape
+        if len(shape) != 2 or 0 in shape or shape[0] % shape[1]:
+            raise ModelError(
+                f"sparse transitions have shape {shape}, but must be (S*A, S), with row s*A + a"
+            )
+        return transitions.tocsr()
+    array = as_floats(transitions, "transitions")
+    if array.ndim != 3 or array.size == 0 or array.shape[0] != array.shape[2]:
+        swapped = array.ndim == 3 and array.shape[1] == array.shape[2] != array.shape[0]
+        hint = "; it looks like (A, S, S), so pass transitions.transpose(1, 0, 2)" * swapped
+        raise ModelError(f"transitions has shape {array.shape}, but must be (S, A, S){hint}")
+    return array.reshape(-1, len(array))
+
+
+def _as_mask(available: Any, shape: tuple[int, int]) -> Mask:
+    if available is None:
+        return np.ones(shape, dtype=bool)
+    mask = as_floats(available, "available")
+    if mask.shape != shape:
+        raise ModelError(f"available has shape {mask.shape}, but must be (S, A) = {shape}")
+    if not np.isin(mask, (0, 1)).all():
+        raise ModelError("available must hold only True and False")
+    return mask.astype(bool)
+
+
+def _paid(table: Floats, matrix: Any, cells: Integers) -> Floats:
+    """An `(S, A)` table with the largest reward that each of these cells can pay."""
+    paid = np.zeros(table.shape[:2])
+    place = np.divmod(cells, table.shape[1])
+    if table.ndim == 2:
+        paid[place] = table[place]
+    else:
+        rows = matrix[cells] if isinstance(matrix, np.ndarray) else matrix[cells].toarray()
+        possible = np.where(rows != 0, table[place], 0)
+        paid[place] = possible[np.arange(len(cells)), abs(possible).argmax(axis=1)]
+    return paid

@@ -1,0 +1,103 @@
+"""Reads a model from rows of (state, action, next_state, probability, reward[, terminated])."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mdpgrad.arrays import Floats, Integers, Mask, indices
+from mdpgrad.errors import ModelError
+from mdpgrad.model.labels import Labels, plain
+from mdpgrad.model.outcomes import Outcomes, paid_at_terminal
+from mdpgrad.model.pairs import Pairs
+
+_FORM = "(state, action, next_state, probability, reward[, terminated])"
+
+
+class Columns(NamedTuple):
+    """Transitions in any order, with states and actions as indices."""
+
+    state: Integers
+    action: Integers
+    successor: Integers
+    probability: Floats
+    reward: Floats
+    terminated: Mask
+
+
+def read_rows(rows: Iterable[Sequence[Any]]) -> tuple[Labels, Labels, Columns]:
+    """Number the labels of `rows`, and split them into columns."""
+    listed = [_complete(row, number) for number, row in enumerate(rows)]
+    if not listed:
+        raise ModelError(f"there are no transitions; give rows of {_FORM}")
+    state, action, successor, probability, reward, terminated = zip(*listed, strict=True)
+    states = Labels.collect("state", chain.from_iterable(zip(state, successor, strict=True)))
+    actions = Labels.collect("action", action)
+
+    def numbered(labels: Labels, column: Sequence[Any]) -> Integers:
+        return np.fromiter(map(labels.positions.__getitem__, column), np.int64, len(column))
+
+    columns = Columns(
+        numbered(states, state),
+        numbered(actions, action),
+        numbered(states, successor),
+        np.array(probability),
+        np.array(reward),
+        np.array(terminated),
+    )
+    return states, actions, columns
+
+
+def group(
+    states: Labels, actions: Labels, columns: Columns, terminal: Mask
+) -> tuple[Pairs, Outcomes]:
+    """Sort transitions by pair, leaving out those of terminal states."""
+    ignored = terminal[columns.state]
+    if (paid := ignored & (columns.reward != 0) & (columns.probability != 0)).any():
+        row = np.argmax(paid)
+        raise paid_at_terminal(states.name(columns.state[row]), columns.reward[row])
+    cells = columns.state * len(actions) + columns.action
+    order = np.argsort(cells, kind="stable")
+    order = order[~ignored[order]]
+    cells = cells[order]
+    starts = np.flatnonzero(np.diff(cells, prepend=-1))
+    outcomes = Outcomes(
+        indices(np.append(starts, len(cells))),
+        indices(columns.successor[order]),
+        columns.probability[order],
+        columns.reward[order],
+        columns.terminated[order] if columns.terminated.any() else None,
+    )
+    return Pairs.at(states, actions, cells[starts], terminal), outcomes
+
+
+def _complete(row: Sequence[Any], number: int) -> tuple[Any, ...]:
+    """One row with all six entries, each of the right type."""
+    if isinstance(row, str | dict) or not hasattr(row, "__len__") or len(row) not in (5, 6):
+        raise ModelError(f"row {number} is {row!r}, but must be {_FORM}")
+    state, action, successor, probability, reward, *flag = row
+
+    def read(name: str, convert: Callable[[Any], Any], given: Any, wanted: str) -> Any:
+        try:
+            return convert(given)
+        except (TypeError, ValueError, KeyError):
+            place = f"row {number} (state {plain(state)!r}, action {plain(action)!r})"
+            raise ModelError(f"{place}: {name} is {given!r}, but must be {wanted}") from None
+
+    return (
+        read("the state", _label, state, "a label"),
+        read("the action", _label, action, "a label"),
+        read("the next state", _label, successor, "a label"),
+        read("the probability", float, probability, "a number"),
+        read("the reward", float, reward, "a number"),
+        read("terminated", {0: False, 1: True}.__getitem__, flag[0], "a bool") if flag else False,
+    )
+
+
+def _label(given: Any) -> Any:
+    """Rows of a float array spell the label 3 as 3.0."""
+    hash(given)
+    if isinstance(given, float | np.floating) and given == int(given):
+        return int(given)
+    return given

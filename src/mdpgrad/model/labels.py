@@ -1,0 +1,84 @@
+"""The names of states and actions."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cached_property
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from mdpgrad.arrays import Mask
+from mdpgrad.errors import ModelError
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Labels in index order. `kind` is "state" or "action"."""
+
+    kind: str
+    labels: Sequence[Hashable]
+
+    @classmethod
+    def collect(cls, kind: str, seen: Iterable[Hashable]) -> Self:
+        """Integers in sorted order, other labels in order of first appearance."""
+        distinct: list[Any] = [plain(label) for label in dict.fromkeys(seen)]
+        if all(isinstance(label, Integral) for label in distinct):
+            distinct.sort()
+        return cls(kind, tuple(distinct))
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @cached_property
+    def positions(self) -> dict[Hashable, int]:
+        """The index of each label."""
+        return {label: position for position, label in enumerate(self.labels)}
+
+    def find(self, label: Any) -> int | None:
+        """The index of `label`, if it is one."""
+        label = plain(label)
+        if isinstance(self.labels, range) and type(label) is int:
+            return label if label in self.labels else None
+        try:
+            return self.positions.get(label)
+        except TypeError:
+            return None
+
+    def index(self, label: Any, place: str) -> int:
+        """The index of `label`, which the user gave in `place`."""
+        found = self.find(label)
+        if found is None:
+            spelled = {str(known): known for known in self.labels[:10_000]}
+            close = get_close_matches(str(label), spelled, n=1)
+            hint = f"; did you mean {spelled[close[0]]!r}?" if close else ""
+            raise ModelError(f"{place}: the model has no {self.kind} {plain(label)!r}{hint}")
+        return found
+
+    def mask(self, chosen: Any, place: str) -> Mask:
+        """The mask of one label, of several, or of a Boolean array."""
+        mask = np.zeros(len(self), dtype=bool)
+        if isinstance(chosen, str) or not np.iterable(chosen) or self.find(chosen) is not None:
+            chosen = [chosen]
+        chosen = list(chosen)
+        if len(chosen) == len(self) and all(isinstance(flag, bool | np.bool_) for flag in chosen):
+            return np.array(chosen)
+        mask[[self.index(label, place) for label in chosen]] = True
+        return mask
+
+    def name(self, position: Any) -> str:
+        """For messages: "state 3"."""
+        return f"{self.kind} {self.labels[position]!r}"
+
+    def names(self, mask: Mask) -> str:
+        """For messages: "states 3, 4, 5 and 20 more"."""
+        positions, most = np.flatnonzero(mask), 8
+        shown = ", ".join(repr(self.labels[position]) for position in positions[:most])
+        more = f" and {len(positions) - most:,} more" if len(positions) > most else ""
+        return f"{self.kind}{'s' if len(positions) > 1 else ''} {shown}{more}"
+
+
+def plain(label: Any) -> Any:
+    """A NumPy scalar as the Python value that users would type."""
+    return label.item() if isinstance(label, np.generic) else label

@@ -1,0 +1,227 @@
+"""The model."""
+
+import copy
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
+
+import numpy as np
+
+from mdpgrad.arrays import Floats, Mask, frozen, offsets
+from mdpgrad.errors import ModelError
+from mdpgrad.model.checks import as_floats, distributions, number
+from mdpgrad.model.dynamics import Dynamics
+from mdpgrad.model.from_arrays import check_unpaid, gather, read_arrays, reward_table
+from mdpgrad.model.from_rows import group, read_rows
+from mdpgrad.model.grid import Grid
+from mdpgrad.model.labels import Labels
+from mdpgrad.model.outcomes import Outcomes
+from mdpgrad.model.pairs import Pairs
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+Fact = TypeVar("Fact")
+
+
+class MDP:
+    """A finite Markov decision process. It is immutable.
+
+    Args:
+        transitions: An `(S, A, S)` array, or a SciPy sparse `(S*A, S)` matrix with row `s*A + a`.
+        rewards: Of shape `(S,)`, `(S, A)` or `(S, A, S)`.
+        discount: From 0 to 1 inclusive.
+        initial: A state, or a distribution as an array or a dict. Uniform by default.
+        terminal: The states that are worth 0 and take no action.
+        available: An `(S, A)` mask of the actions that exist.
+        minimize: Whether the rewards are costs.
+    """
+
+    initial: Floats
+    minimize: bool
+    grid: Grid | None
+    _pairs: Pairs
+    _outcomes: Outcomes
+    _dynamics: Dynamics
+    _facts: dict[Hashable, Any]
+
+    def __init__(
+        self,
+        transitions: Any,
+        rewards: Any,
+        discount: float,
+        *,
+        initial: Any = None,
+        terminal: Any = (),
+        available: Any = None,
+        minimize: bool = False,
+    ) -> None:
+        pairs, outcomes = read_arrays(transitions, rewards, terminal, available)
+        vars(self).update(vars(assemble(pairs, outcomes, discount, initial, minimize)))
+
+    @staticmethod
+    def from_transitions(
+        rows: Iterable[Sequence[Any]],
+        discount: float,
+        *,
+        initial: Any = None,
+        terminal: Any = (),
+        minimize: bool = False,
+    ) -> "MDP":
+        """A model from rows of `(state, action, next_state, probability, reward[, terminated])`.
+
+        Any hashable value is a label. Integers are kept in sorted order, other labels in order of
+        first appearance. A terminated transition pays its reward and ends the episode.
+        """
+        states, actions, columns = read_rows(rows)
+        pairs, outcomes = group(states, actions, columns, states.mask(terminal, "terminal"))
+        return assemble(pairs, outcomes, discount, initial, minimize)
+
+    def replace(
+        self, *, discount: float | None = None, initial: Any = None, rewards: Any = None
+    ) -> Self:
+        """A changed copy, which shares the transitions and the plans made for them."""
+        outcomes, dynamics = self._outcomes, self._dynamics
+        if discount is not None:
+            dynamics = dynamics._replace(discount=number(discount, "discount", 0, 1))
+        if rewards is not None:
+            table = reward_table(rewards, self._pairs.shape)
+            if table.ndim == 2:
+                check_unpaid(self._pairs.states, np.where(self.terminal[:, None], table, 0))
+            reward = gather(table, self._pairs, outcomes.bounds, outcomes.successor)
+            outcomes = outcomes._replace(reward=reward).checked(self._pairs)
+            dynamics = dynamics._replace(reward=self._signed(outcomes.expected_rewards()))
+        start = self.initial if initial is None else _read_initial(self._pairs.states, initial)
+        changed = copy.copy(self)
+        vars(changed).update(
+            initial=start, _outcomes=outcomes, _dynamics=dynamics, _facts=self._facts
+        )
+        return changed
+
+    @cached_property
+    def states(self) -> tuple[Hashable, ...]:
+        """The states' labels, in the order of every result."""
+        return tuple(self._pairs.states.labels)
+
+    @cached_property
+    def actions(self) -> tuple[Hashable, ...]:
+        """The actions' labels, in the order of every table's columns."""
+        return tuple(self._pairs.actions.labels)
+
+    @property
+    def n_states(self) -> int:
+        """S."""
+        return len(self._pairs.states)
+
+    @property
+    def n_actions(self) -> int:
+        """A."""
+        return len(self._pairs.actions)
+
+    @property
+    def discount(self) -> float:
+        """The weight of the next step against this one."""
+        return self._dynamics.discount
+
+    @property
+    def terminal(self) -> Mask:
+        """The `(S,)` mask of the states that take no action."""
+        return frozen(self._pairs.terminal)
+
+    @property
+    def available(self) -> Mask:
+        """The `(S, A)` mask of the actions that exist."""
+        return self._pairs.table(np.ones(len(self._pairs), dtype=bool))
+
+    @property
+    def rewards(self) -> Floats:
+        """The `(S, A)` expected rewards, or costs."""
+        return self._pairs.table(self._signed(self._dynamics.reward))
+
+    @property
+    def transitions(self) -> "csr_array":
+        """The sparse `(S*A, S)` matrix of moves. What a row lacks of 1 ends the episode."""
+        from scipy.sparse import csr_array
+
+        model = self._dynamics
+        bounds = offsets(self._pairs.table(np.diff(model.moves)).ravel())
+        parts = model.probability, model.successor.astype(np.int64), bounds.astype(np.int64)
+        matrix = csr_array(parts, shape=(len(bounds) - 1, self.n_states), copy=True)
+        matrix.sum_duplicates()
+        return matrix
+
+    def uniform_policy(self) -> Floats:
+        """The `(S, A)` table that picks each available action equally often."""
+        return self._pairs.table(1 / np.diff(self._pairs.first)[self._pairs.state])
+
+    def _signed(self, amounts: Floats) -> Floats:
+        """Turns the user's units into rewards, and back."""
+        return 0.0 - amounts if self.minimize else amounts
+
+    def _fact(self, key: Hashable, find: Callable[[], Fact]) -> Fact:
+        """Something that depends on the transitions alone, found once for all copies."""
+        if key not in self._facts:
+            self._facts[key] = find()
+        return cast(Fact, self._facts[key])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_facts": {}}
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"a model is immutable; use replace() to change {name}")
+
+    def __repr__(self) -> str:
+        return (
+            f"MDP({self.n_states:,} states, {self.n_actions:,} actions, "
+            f"{len(self._outcomes.successor):,} transitions, discount {self.discount:.15g}"
+            f"{', costs' * self.minimize})"
+        )
+
+
+def assemble(
+    pairs: Pairs,
+    outcomes: Outcomes,
+    discount: float,
+    initial: Any = None,
+    minimize: bool = False,
+    grid: Grid | None = None,
+) -> MDP:
+    """Check the parts of a model and put them together. Every reader ends here."""
+    discount = number(discount, "discount", 0, 1)
+    outcomes = outcomes.checked(pairs)
+    mdp = object.__new__(MDP)
+    vars(mdp).update(
+        initial=_read_initial(pairs.states, initial),
+        minimize=bool(minimize),
+        grid=grid,
+        _pairs=pairs,
+        _outcomes=outcomes,
+        _dynamics=outcomes.dynamics(pairs.first, -1.0 if minimize else 1.0, discount),
+        _facts={},
+    )
+    return mdp
+
+
+def _read_initial(states: Labels, initial: Any) -> Floats:
+    if initial is None:
+        return frozen(np.full(len(states), 1 / len(states)))
+    if isinstance(initial, str) or not np.iterable(initial) or states.find(initial) is not None:
+        initial = {initial: 1.0}
+    if isinstance(initial, Mapping):
+        weights = np.zeros(len(states))
+        chosen = [states.index(label, "initial") for label in initial]
+        weights[chosen] = as_floats(list(initial.values()), "initial")
+    else:
+        weights = as_floats(initial, "initial").copy()
+    if weights.shape != (len(states),):
+        raise ModelError(
+            f"initial has shape {weights.shape}, but must be one state or a distribution over all "
+            f"{len(states)} states"
+        )
+    weights = distributions(
+        weights,
+        offsets(np.array([len(states)])),
+        lambda state: f"the initial probability of {states.name(state)}",
+        lambda _, total: f"the initial probabilities sum to {total:.10g}, not 1",
+    )
+    return frozen(weights)

@@ -1,0 +1,83 @@
+"""What can follow each pair, as the user gave it, and its reduction to `Dynamics`."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpgrad.arrays import ROUNDOFF, Floats, Indices, Mask, offsets, per_row
+from mdpgrad.errors import ModelError
+from mdpgrad.model.checks import distributions
+from mdpgrad.model.dynamics import Dynamics
+from mdpgrad.model.pairs import Pairs
+
+
+class Outcomes(NamedTuple):
+    """Pair p owns the outcomes `bounds[p]:bounds[p + 1]`. Rewards have the user's sign.
+
+    `reward` has an entry per outcome or, where the two counts differ, per pair.
+    """
+
+    bounds: Indices
+    successor: Indices
+    probability: Floats
+    reward: Floats
+    terminated: Mask | None = None
+
+    @property
+    def rewards_vary(self) -> bool:
+        """Whether a pair's reward can depend on its outcome."""
+        return len(self.reward) != len(self.bounds) - 1
+
+    def checked(self, pairs: Pairs) -> "Outcomes":
+        """The outcomes with their probabilities normalised, if all of them are valid."""
+
+        def place(outcome: int) -> str:
+            pair = np.searchsorted(self.bounds, outcome, side="right") - 1
+            return f"{pairs.name(pair)}, next {pairs.states.name(self.successor[outcome])}"
+
+        def miss(pair: int, total: float) -> str:
+            if abs(total - 2) < 1e-4:
+                return f"{pairs.name(pair)} is defined twice (probabilities sum to 2)"
+            hint = "; an action that does not exist must be marked unavailable" * bool(total == 0)
+            return f"probabilities of {pairs.name(pair)} sum to {total:.10g}, not 1{hint}"
+
+        probability = distributions(
+            self.probability, self.bounds, lambda at: f"the probability of {place(at)}", miss
+        )
+        if not (finite := np.isfinite(self.reward)).all():
+            bad = int(np.argmin(finite))
+            where = place(bad) if self.rewards_vary else pairs.name(bad)
+            shown = "NaN" if np.isnan(self.reward[bad]) else self.reward[bad]
+            raise ModelError(f"the reward of {where} is not finite ({shown})")
+        return self._replace(probability=probability)
+
+    def expected_rewards(self) -> Floats:
+        """Each pair's mean reward. One that is zero within its own rounding is exactly zero."""
+        if not self.rewards_vary:
+            return self.reward
+        terms = self.probability * self.reward
+        mean, size = (per_row(np.add, part, self.bounds) for part in (terms, abs(terms)))
+        mean[abs(mean) <= ROUNDOFF * (np.diff(self.bounds) + 2) * size] = 0
+        low, high = (per_row(end, self.reward, self.bounds) for end in (np.minimum, np.maximum))
+        return np.where(low == high, low, mean)
+
+    def dynamics(self, first: Indices, sign: float, discount: float) -> Dynamics:
+        """The engine's form: ending outcomes become a stop probability."""
+        bounds, successor, probability = self.bounds, self.successor, self.probability
+        moving, stop = probability > 0, np.zeros(len(bounds) - 1)
+        if self.terminated is not None:
+            moving &= ~self.terminated
+            stop = per_row(np.add, probability * self.terminated, bounds)
+        if not moving.all():
+            bounds = offsets(moving)[bounds]
+            successor, probability = successor[moving], probability[moving]
+        reward = sign * self.expected_rewards() + 0.0
+        return Dynamics(first, bounds, successor, probability, stop, reward, discount)
+
+
+def paid_at_terminal(state: str, reward: float) -> ModelError:
+    """The error for a terminal state that has a reward."""
+    return ModelError(
+        f"{state} is terminal, so it is worth 0, but it has the reward {reward:g}; "
+        "pay that on the transitions that enter it"
+    )

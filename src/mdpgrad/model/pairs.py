@@ -1,0 +1,73 @@
+"""The numbering of state-action pairs, which every per-pair array follows."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdpgrad.arrays import Indices, Integers, Mask, indices, offsets, owners
+from mdpgrad.errors import ModelError
+from mdpgrad.model.labels import Labels
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """The available pairs, by state and then action. State s owns `first[s]:first[s + 1]`."""
+
+    states: Labels
+    actions: Labels
+    first: Indices
+    action: Indices
+
+    @classmethod
+    def at(cls, states: Labels, actions: Labels, cells: Integers, terminal: Mask) -> Self:
+        """The pairs at these sorted cells of an `(S, A)` table."""
+        state, action = np.divmod(cells, len(actions))
+        counts = np.bincount(state, minlength=len(states))
+        if (stuck := (counts == 0) & ~terminal).any():
+            verbs = ("has", "is") if stuck.sum() == 1 else ("have", "are")
+            raise ModelError(
+                f"{states.names(stuck)} {verbs[0]} no action and {verbs[1]} not declared terminal; "
+                "check the spelling, or list it in terminal="
+            )
+        return cls(states, actions, offsets(counts), indices(action))
+
+    def __len__(self) -> int:
+        return len(self.action)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """`(S, A)`."""
+        return len(self.states), len(self.actions)
+
+    @cached_property
+    def state(self) -> Indices:
+        """The state of each pair."""
+        return owners(self.first)
+
+    @cached_property
+    def cells(self) -> Integers:
+        """Each pair's place in a flattened `(S, A)` table."""
+        return self.state.astype(np.int64) * len(self.actions) + self.action
+
+    @cached_property
+    def terminal(self) -> Mask:
+        """The states that take no action."""
+        return np.asarray(self.first[1:] == self.first[:-1])
+
+    def table(self, entries: NDArray[Any], fill: float = 0) -> NDArray[Any]:
+        """One entry per pair, laid out as `(S, A)`."""
+        table = np.full(self.shape, fill, dtype=entries.dtype)
+        table.reshape(-1)[self.cells] = entries
+        return table
+
+    def label(self, pair: Any) -> tuple[Hashable, Hashable]:
+        """The state and action of one pair."""
+        return self.states.labels[self.state[pair]], self.actions.labels[self.action[pair]]
+
+    def name(self, pair: Any) -> str:
+        """For messages: "state 3, action 'left'"."""
+        return f"{self.states.name(self.state[pair])}, {self.actions.name(self.action[pair])}"

@@ -1,0 +1,1 @@
+"""Facts that follow from a model's graph alone, whatever its probabilities."""

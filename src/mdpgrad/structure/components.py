@@ -1,0 +1,82 @@
+"""Strongly connected components, and the closed ones among them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpgrad.arrays import NONE, Indices, Mask, per_row
+from mdpgrad.compiled import kernel, short, span
+from mdpgrad.model.dynamics import Dynamics
+from mdpgrad.structure.graph import Graph, blank, state_graph
+
+
+class Components(NamedTuple):
+    """Component c holds `members[bounds[c]:bounds[c + 1]]`. Edges lead only to lower numbers."""
+
+    label: Indices
+    members: Indices
+    bounds: Indices
+
+
+def components(graph: Graph) -> Components:
+    """The strongly connected components."""
+    found = Components(blank(graph.size), blank(graph.size), np.zeros_like(graph.bounds))
+    total = _tarjan(graph, found, np.zeros((5, graph.size), np.uint32))
+    return found._replace(bounds=found.bounds[: total + 1])
+
+
+@kernel
+def _tarjan(graph: Graph, found: Components, scratch: Indices) -> int:
+    """Tarjan's algorithm, with the call stack in `path` and `cursor`."""
+    entered, low, cursor, path, waiting = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
+    clock = depth = n_waiting = n_placed = total = 0
+    for root in short(0, len(entered)):
+        if entered[root] == 0:
+            path[0], depth = root, 1
+        while depth:
+            node = path[depth - 1]
+            if entered[node] == 0:
+                clock += 1
+                entered[node] = low[node] = clock
+                cursor[node], waiting[n_waiting] = graph.bounds[node], node
+                n_waiting += 1
+            for edge in short(cursor[node], graph.bounds[node + 1]):
+                target = graph.target[edge]
+                if entered[target] == 0:
+                    cursor[node], path[depth] = edge, target
+                    depth += 1
+                    break
+                low[node] = min(low[node], low[target])
+            else:
+                depth -= 1
+                if low[node] == entered[node]:
+                    while found.label[node] == NONE:
+                        n_waiting -= 1
+                        member = waiting[n_waiting]
+                        found.label[member], found.members[n_placed] = total, member
+                        low[member] = NONE
+                        n_placed += 1
+                    total += 1
+                    found.bounds[total] = n_placed
+    return total
+
+
+def recurrent_classes(model: Dynamics) -> Indices:
+    """Each state's closed class under positive policies, or `NONE` where it is transient.
+
+    A terminal state is a class of its own. The discount plays no part.
+    """
+    graph = state_graph(model)
+    label = components(graph).label
+    leaks = np.zeros(model.n_states, dtype=bool)
+    leaks[label[per_row(np.maximum, model.stop, model.first) > 0]] = True
+    _mark_leaks(graph, label, leaks)
+    return np.where(leaks[label], NONE, label)
+
+
+@kernel
+def _mark_leaks(graph: Graph, label: Indices, leaks: Mask) -> None:
+    for node in short(0, len(label)):
+        for edge in span(graph.bounds, node):
+            if label[graph.target[edge]] != label[node]:
+                leaks[label[node]] = True
