@@ -14,7 +14,9 @@ PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 def duration(seconds: float | None) -> str:
     if seconds is None:
         return "-"
-    unit, scale = next((u, s) for u, s in (("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 0)) if seconds >= s)
+    unit, scale = next(
+        (u, s) for u, s in (("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 0)) if seconds >= s
+    )
     return f"{seconds / (scale or 1e-9):.3g} {unit}"
 
 
@@ -24,7 +26,10 @@ def line(row: Row) -> str:
 
 
 def table(name: str) -> str:
-    lines, ratios = ["| Job | mdpgrad | Best rival | Its time | Ratio |", "|---|--:|---|--:|--:|"], []
+    lines, ratios = (
+        ["| Job | mdpgrad | Best rival | Its time | Ratio |", "|---|--:|---|--:|--:|"],
+        [],
+    )
     for row in importlib.import_module(f"benchmarks.{name}").rows():
         lines.append(line(row))
         ratios += [row.ratio] if row.ratio else []

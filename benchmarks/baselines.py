@@ -25,9 +25,7 @@ def measure(xp, linalg, P, R, initial, logits):
     """The policy, value, Q, advantages and occupancy, from one LU."""
     policy = xp.exp(logits - logits.max(axis=1, keepdims=True))
     policy /= policy.sum(axis=1, keepdims=True)
-    lu = linalg.lu_factor(
-        xp.eye(len(P)) - (policy[:, None, :] @ P)[:, 0], check_finite=False
-    )
+    lu = linalg.lu_factor(xp.eye(len(P)) - (policy[:, None, :] @ P)[:, 0], check_finite=False)
     values = linalg.lu_solve(lu, (policy * R).sum(axis=1), check_finite=False)
     visits = linalg.lu_solve(lu, initial, trans=1, check_finite=False)
     q = R + (P.reshape(-1, len(P)) @ values).reshape(R.shape)
@@ -58,7 +56,9 @@ def jax_run(method, P, R, initial, step, iterations, phi=None, solver="eigh"):
     def iterate(theta, _):
         logits = (theta if phi is None else phi @ theta).reshape(R.shape)
         policy, value, q, advantages, occupancy = measure(jnp, jla, P, R, initial, logits)
-        u = (occupancy * advantages if method in ("SoftmaxPG", "ProjectedPG") else advantages).ravel()
+        u = (
+            occupancy * advantages if method in ("SoftmaxPG", "ProjectedPG") else advantages
+        ).ravel()
         if phi is None:
             change = u
         elif method == "SoftmaxPG":

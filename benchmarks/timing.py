@@ -21,12 +21,15 @@ class Row(NamedTuple):
 
 
 def seconds(job: Callable[[], object]) -> float:
+    time.sleep(0.01)  # Lets the last job's thread pools stop spinning.
     began = time.perf_counter()
     job()
     return time.perf_counter() - began
 
 
-def race(jobs: dict[str, Callable[[], object]], rounds: int = 5, rtol: float = 1e-8) -> dict[str, float]:
+def race(
+    jobs: dict[str, Callable[[], object]], rounds: int = 5, rtol: float = 1e-8
+) -> dict[str, float]:
     """The best time of each job. An untimed round first checks that their answers agree."""
     first, *others = (np.asarray(job()) for job in jobs.values())
     for answer in others:

@@ -1,6 +1,6 @@
 """The array types that the package passes around, and helpers for rows of unequal length."""
 
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,7 +41,7 @@ def owners(bounds: Indices) -> Indices:
 def per_row(operation: np.ufunc, entries: Array, bounds: Indices, empty: float = 0) -> Array:
     """Reduce each row's entries with `operation`."""
     filled = bounds[1:] > bounds[:-1]
-    result = np.full_like(entries, empty, shape=len(filled))
+    result = cast(Array, np.full_like(entries, empty, shape=len(filled)))
     result[filled] = operation.reduceat(entries, bounds[:-1][filled])
     return result
 

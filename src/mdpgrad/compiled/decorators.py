@@ -15,13 +15,19 @@ from mdpgrad.compiled.cache import DiskCache, is_ours
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-OPTIONS = {"_nrt": False, "no_cfunc_wrapper": True, "error_model": "numpy", "fastmath": {"contract"}}
+OPTIONS = {
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+    "error_model": "numpy",
+    "fastmath": {"contract"},
+}
 
 
 def kernel(function: Function) -> Function:
     """Compile on first use, keep the result on disk, and release the GIL while running."""
     dispatcher = numba.njit(nogil=True, **OPTIONS)(function)
-    dispatcher._cache = DiskCache(function)
+    if is_ours(function):
+        dispatcher._cache = DiskCache(function)
     return cast(Function, dispatcher)
 
 

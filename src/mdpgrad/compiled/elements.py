@@ -59,11 +59,11 @@ def _for_floats(function: Function) -> Function:
 
 
 def for_floats_only(element: Callable[..., Any]) -> Callable[[Function], Function]:
-    """Mark a shortcut that returns True. Unless `element` of its types is float, it returns False."""
+    """Mark a shortcut that returns True; or False, if `element` of its types is not float."""
 
     def register(function: Function) -> Function:
         implement(function, lambda *kinds: element(*kinds) != types.float64)(lambda *_: False)
-        return implement(function, lambda *kinds: is_plain(element(*kinds)), inline=False)(function)
+        return implement(function, lambda *kinds: is_plain(element(*kinds)))(function)
 
     return register
 

@@ -47,7 +47,9 @@ def _short(typing: Any, start: Any, stop: Any) -> Any:
 def _span(typing: Any, bounds: Any, row: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data, row = context.make_array(bounds)(context, builder, arguments[0]).data, arguments[1]
-        ends = (builder.load(builder.gep(data, [at])) for at in (row, builder.add(row, row.type(1))))
+        ends = (
+            builder.load(builder.gep(data, [at])) for at in (row, builder.add(row, row.type(1)))
+        )
         return _make(context, builder, *(builder.zext(end, row.type) for end in ends))
 
     if bounds.dtype == types.uint32 and bounds.layout == "C":

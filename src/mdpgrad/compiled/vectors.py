@@ -35,5 +35,3 @@ def largest(vector: Floats) -> float:
     for entry in count(len(vector)):
         top = max(top, np.float64(vector[entry]).view(np.uint64) & _SIZE_BITS)
     return float(np.uint64(top).view(np.float64))
-
-

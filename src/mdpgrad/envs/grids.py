@@ -29,7 +29,7 @@ def frozen_lake(
     """The total-reward paper's Frozenlake: entering the goal pays 1, and the start is uniform.
 
     `map` is "4x4" or "8x8" (Gymnasium's maps), or rows of S (start), F (frozen), H (hole) and
-    G (goal). States are numbered row by row. The actions are left, down, right and up.
+    G (goal). States are numbered row by row. The actions are up, right, down and left.
     """
     rows = _LAKES.get(map, map).split() if isinstance(map, str) else list(map)
     if not rows or not rows[0]:
@@ -40,7 +40,7 @@ def frozen_lake(
                 f"row {line} of the map is {row!r}; give '4x4', '8x8', or rows of equal length "
                 "made of S, F, H and G"
             )
-    return _reach_goal(rows, (LEFT, DOWN, RIGHT, UP), slip, discount)
+    return _reach_goal(rows, slip, discount)
 
 
 def cliff_walk(rows: int = 3, columns: int = 7, *, slip: float = 0.0, discount: float = 1.0) -> MDP:
@@ -51,7 +51,7 @@ def cliff_walk(rows: int = 3, columns: int = 7, *, slip: float = 0.0, discount: 
     """
     rows, columns = whole(rows, "rows", 1), whole(columns, "columns", 2)
     letters = ["F" * columns] * (rows - 1) + ["S" + "C" * (columns - 2) + "G"]
-    return _reach_goal(letters, (UP, RIGHT, DOWN, LEFT), slip, discount)
+    return _reach_goal(letters, slip, discount)
 
 
 def cliff_world(
@@ -75,9 +75,8 @@ def cliff_world(
     return _build(grid, successor, reward, slip, discount, initial=0)
 
 
-def _reach_goal(
-    rows: list[str], moves: tuple[tuple[int, int], ...], slip: float, discount: float
-) -> MDP:
+def _reach_goal(rows: list[str], slip: float, discount: float) -> MDP:
+    moves = UP, RIGHT, DOWN, LEFT
     letters = np.array(list("".join(rows)))
     grid = Grid(np.arange(len(letters)).reshape(len(rows), -1), tuple(rows), moves)
     successor = _slide(grid, len(letters))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpgrad.arrays import NONE, Indices, Mask, Numbers, indices
-from mdpgrad.compiled import count, index, kernel, short, span
+from mdpgrad.compiled import index, kernel, short, span
 from mdpgrad.model.dynamics import Dynamics
 from mdpgrad.structure.components import Components
 from mdpgrad.structure.graph import Graph, blank
@@ -76,21 +76,21 @@ def _place(model: Dynamics, graph: Graph, block: Indices, pattern: Pattern, slot
 
 
 @kernel
-def mix(model: Dynamics, policy: Numbers, chain: Chain) -> None:
-    """Fill in the chain of a policy, given as one probability per pair."""
+def mix(model: Dynamics, policy: Numbers, chain: Chain, first: int, stop: int) -> None:
+    """Fill in the chain of a policy, with one probability per pair, for the states in a range."""
     pattern, discount = chain.pattern, model.discount
-    for entry in count(len(chain.entry)):
-        chain.entry[entry] = 0.0
-    for state in short(0, len(pattern.row)):
+    for state in short(first, stop):
         row = pattern.row[state]
-        chain.stop[row], chain.reward[row] = 1.0 if pattern.pinned[state] else 0.0, 0.0
+        for entry in span(pattern.bounds, row):
+            chain.entry[entry] = 0.0
         if pattern.pinned[state]:
+            chain.stop[row], chain.reward[row] = 1.0, 0.0
             continue
-        stop, reward = chain.stop[row], chain.reward[row]
+        ends = reward = 0.0
         for pair in span(model.first, state):
-            stop += policy[pair] * model.stop[pair]
+            ends += policy[pair] * model.stop[pair]
             reward += policy[pair] * model.reward[pair]
             weight = policy[pair] * discount
             for move in span(model.moves, pair):
                 chain.entry[pattern.slot[move]] += weight * model.probability[move]
-        chain.stop[row], chain.reward[row] = stop * discount + (1 - discount), reward
+        chain.stop[row], chain.reward[row] = ends * discount + (1 - discount), reward

@@ -5,22 +5,24 @@ row, never 1 minus what stays, so it keeps full relative accuracy however rarely
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from mdpgrad.arrays import Indices, Numbers
-from mdpgrad.compiled import count, helper, index, kernel, short, span
-from mdpgrad.evaluation.panels import update
+from mdpgrad.compiled import count, helper, index, kernel, short, span, threads
 from mdpgrad.evaluation.chain import Chain
 from mdpgrad.evaluation.fill import Fill
+from mdpgrad.evaluation.panels import update
 
 
 class Elimination(NamedTuple):
     """The factors, as views of `store`.
 
     `leak[2 * k]` is row k's chance to leave its block before it meets a later row. `position` says
-    where each column lies in the panel at hand.
+    where each column lies in the panel at hand. `done` flags each finished panel, and its last
+    entry counts the tasks taken.
     """
 
     fill: Fill
@@ -30,6 +32,7 @@ class Elimination(NamedTuple):
     leak: Numbers
     inverse_pivot: Numbers
     position: Indices
+    done: Indices
 
     @classmethod
     def on(cls, fill: Fill, zeros: Callable[[int], Numbers]) -> Self:
@@ -37,11 +40,30 @@ class Elimination(NamedTuple):
         size, rows = int(fill.bounds[-1]), len(fill.names)
         store = zeros(2 * (size + rows))
         parts = store[:size], store[size : 2 * size], store[2 * size :]
-        return cls(fill, store, *parts, zeros(rows), np.zeros(rows, np.uint32))
+        counters = np.zeros(rows, np.uint32), np.zeros(len(fill.panels), np.uint32)
+        return cls(fill, store, *parts, zeros(rows), *counters)
 
     def prepare(self, chain: Chain) -> None:
         """Factor the chain."""
-        _factor(self, chain)
+        fill, store = self.fill, self.store
+        _clear(self, 0, len(store))
+        _enter(self, chain, 0, len(fill.names))
+        if len(fill.script) == 0:
+            _run_tasks(self, chain)
+            return
+        for row in short(0, len(fill.names)):
+            _pivot(self, row, chain.stop[row])
+            for line in span(fill.products, row):
+                product = store[fill.script[line, 1]] * store[fill.script[line, 2]]
+                store[fill.script[line, 0]] += product
+
+    def prepare_on_threads(self, chain: Chain) -> None:
+        """The same factors, to the last bit, from every core."""
+        size = len(self.store)
+        threads.in_shares(size, size, _clear, self)
+        threads.in_shares(size, len(self.position), _enter, self, chain)
+        rooms = (np.empty_like(self.position) for _ in range(threads.available()))
+        threads.together(partial(_run_tasks, self._replace(position=own), chain) for own in rooms)
 
     def pull(self, chain: Chain, source: Numbers, x: Numbers) -> float:
         """Solve x = source + M x, block by block."""
@@ -91,30 +113,53 @@ def _substitute(factors: Elimination, first: int, stop: int, x: Numbers, transpo
 
 
 @kernel
-def _factor(factors: Elimination, chain: Chain) -> None:
-    """Panel by panel: reroute its moves round all earlier states, then round its own."""
-    fill = factors.fill
-    for entry in count(len(factors.store)):
+def _clear(factors: Elimination, first: int, stop: int) -> None:
+    for entry in range(index(first), index(stop)):
         factors.store[entry] = 0.0
-    for entry in short(0, len(chain.entry)):
-        factors.store[fill.home[entry]] += chain.entry[entry]
-    for panel in short(0, len(fill.panels) - 1):
-        first, stop = index(fill.panels[panel]), index(fill.panels[panel + 1])
-        factors.position[first] = 0
-        for k in short(0, fill.bounds[first + 1] - fill.bounds[first]):
-            factors.position[fill.column[fill.names[first] + k]] = k + 1
-        for link in span(fill.sources.bounds, panel):
-            source = fill.sources.target[link]
-            rows = index(fill.panels[source]), index(fill.panels[source + 1])
-            update(factors, rows, index(fill.place[link]), index(fill.extent[link]))
-        for row in short(first, stop):
-            # Rows join in fours: all four hear of earlier fours at once, then each of its own.
-            own = index(row - (row - first) % 4)
-            if row != own:
-                update(factors, (own, row), index(row - own - 1), index(1))
-            elif row != first:
-                update(factors, (first, row), index(row - first - 1), min(index(4), stop - row))
-            _pivot(factors, row, chain.stop[row])
+    if first == 0 and len(factors.fill.script) == 0:
+        for flag in count(len(factors.done)):
+            factors.done[flag] = 0
+
+
+@kernel
+def _enter(factors: Elimination, chain: Chain, first: int, stop: int) -> None:
+    for entry in short(chain.pattern.bounds[first], chain.pattern.bounds[stop]):
+        factors.store[factors.fill.home[entry]] += chain.entry[entry]
+
+
+@kernel
+def _run_tasks(factors: Elimination, chain: Chain) -> None:
+    """Take tasks until none is left. Any number of threads may do so at once."""
+    tasks, ticket = factors.fill.tasks, len(factors.done) - 1
+    task = threads.bump(factors.done, ticket)
+    while task < len(tasks.first):
+        for panel in short(tasks.first[task], tasks.stop[task]):
+            _factor_panel(factors, chain, panel)
+            threads.bump(factors.done, panel)
+        task = threads.bump(factors.done, ticket)
+
+
+@helper
+def _factor_panel(factors: Elimination, chain: Chain, panel: int) -> None:
+    """Reroute the panel's moves round all earlier states, and then round its own."""
+    fill = factors.fill
+    first, stop = index(fill.panels[panel]), index(fill.panels[panel + 1])
+    factors.position[first] = 0
+    for k in short(0, fill.bounds[first + 1] - fill.bounds[first]):
+        factors.position[fill.column[fill.names[first] + k]] = k + 1
+    for link in span(fill.sources.bounds, panel):
+        source = fill.sources.target[link]
+        while not threads.peek(factors.done, source):
+            pass
+        rows = index(fill.panels[source]), index(fill.panels[source + 1])
+        update(factors, rows, index(fill.place[link]), index(fill.extent[link]))
+    for row in short(first, stop):
+        # Rows join in fours: all four hear of earlier fours at once, then each of its own.
+        own = index(row - (row - first) % 4)
+        if row != first:
+            source, extent = (own, index(1)) if row != own else (first, min(index(4), stop - row))
+            update(factors, (source, row), index(row - source - 1), extent)
+        _pivot(factors, row, chain.stop[row])
 
 
 @helper

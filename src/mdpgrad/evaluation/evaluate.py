@@ -40,7 +40,8 @@ class Evaluation(PolicyResult):
     @cached_property
     def recurrent(self) -> Mask:
         """The states that this policy returns to for ever, and the terminal ones."""
-        return frozen(recurrent_classes(self.mdp._dynamics.restrict(self._weights > 0)) != NONE)
+        classes = recurrent_classes(self.mdp._dynamics.restrict(self._weights > 0))
+        return frozen(np.not_equal(classes, NONE))
 
     @property
     def transient(self) -> Mask:

@@ -1,13 +1,25 @@
 """The compiled evaluation of one positive policy, and the evaluators to try in turn."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
 from mdpgrad.arrays import Floats, Numbers
-from mdpgrad.compiled import count, generic, helper, kernel, maximum, narrow, short, span, where
-from mdpgrad.compiled import wide
+from mdpgrad.compiled import (
+    count,
+    generic,
+    helper,
+    kernel,
+    maximum,
+    narrow,
+    short,
+    span,
+    threads,
+    where,
+    wide,
+)
 from mdpgrad.compiled.elements import everywhere
 from mdpgrad.errors import PrecisionError
 from mdpgrad.evaluation.chain import Chain, mix
@@ -28,6 +40,7 @@ class Solver(Protocol):
     """Solves linear equations on a chain. Each solve returns a bound on its residual."""
 
     def prepare(self, chain: Chain) -> None: ...
+    def prepare_on_threads(self, chain: Chain) -> None: ...
     def pull(self, chain: Chain, source: Numbers, x: Numbers) -> float: ...
     def push(self, chain: Chain, source: Numbers, x: Numbers) -> float: ...
 
@@ -41,7 +54,8 @@ class Evaluator(NamedTuple):
     solver: Solver
     chain: Chain
     policy: Numbers
-    source: Numbers
+    ones: Numbers
+    start: Numbers
     values: Numbers
     steps: Numbers
     visits: Numbers
@@ -58,7 +72,7 @@ class Evaluator(NamedTuple):
         else:
             solver = Elimination.on(layout.fill, zeros)
         chain = Chain(pattern, zeros(len(pattern.column)), zeros(size), zeros(size))
-        return cls(solver, chain, zeros(len(model.reward)), *(zeros(size) for _ in range(4)))
+        return cls(solver, chain, zeros(len(model.reward)), *(zeros(size) for _ in range(5)))
 
 
 def evaluators(model: Dynamics, plan: Plan) -> Iterator[Evaluator]:
@@ -79,7 +93,7 @@ class Measures(NamedTuple):
     """What is known of a policy, in reward units: by state, or by pair in the model's order.
 
     `noise` bounds the rounding in `q`; an advantage within it is exactly 0. `error[0]` bounds the
-    error that iteration leaves in `values`.
+    error that iteration leaves in `values`, and `error[1]` its residual.
     """
 
     initial: Floats
@@ -99,30 +113,52 @@ class Measures(NamedTuple):
         values, visitation = by_state
         policy, q, noise, advantages, occupancy = by_pair
         start = initial.copy()
-        return cls(start, values, visitation, policy, q, noise, advantages, occupancy, np.zeros(1))
+        return cls(start, values, visitation, policy, q, noise, advantages, occupancy, np.zeros(2))
 
 
 @kernel
 def measure(model: Dynamics, evaluator: Evaluator, out: Measures, visitation: bool) -> bool:
     """Evaluate `evaluator.policy`, and say whether this evaluator could be trusted with it."""
-    solver, chain, row = evaluator.solver, evaluator.chain, evaluator.chain.pattern.row
-    mix(model, evaluator.policy, chain)
-    prepare(solver, chain)
-    residual = pull(solver, chain, chain.reward, evaluator.values)
-    horizon = _horizon(model, evaluator)
-    size = 0.0
-    for state in short(0, len(row)):
-        out.values[state] = value = narrow(evaluator.values[row[state]])
+    mix(model, evaluator.policy, evaluator.chain, 0, len(out.values))
+    prepare(evaluator.solver, evaluator.chain)
+    trusted = _find_values(model, evaluator, out)
+    trusted &= not visitation or _find_visitation(model, evaluator, out)
+    back_up(model, out, 0, len(out.values))
+    return trusted
+
+
+def is_large(model: Dynamics) -> bool:
+    """Whether `measure_on_threads` is the faster."""
+    return len(model.successor) >= threads.WORTH_SHARING and threads.available() > 1
+
+
+def measure_on_threads(
+    model: Dynamics, evaluator: Evaluator, out: Measures, visitation: bool
+) -> bool:
+    """`measure`, with each stage shared among the cores."""
+    work, size = len(model.successor), model.n_states
+    threads.in_shares(work, size, mix, model, evaluator.policy, evaluator.chain)
+    evaluator.solver.prepare_on_threads(evaluator.chain)
+    solves = [_find_values, _find_visitation] if visitation else [_find_values]
+    trusted = threads.together(partial(solve, model, evaluator, out) for solve in solves)
+    threads.in_shares(work, size, back_up, model, out)
+    return all(trusted)
+
+
+@kernel
+def _find_values(model: Dynamics, evaluator: Evaluator, out: Measures) -> bool:
+    chain = evaluator.chain
+    residual = pull(evaluator.solver, chain, chain.reward, evaluator.values)
+    horizon, size = _horizon(model, evaluator), 0.0
+    for state in short(0, len(out.values)):
+        out.values[state] = value = narrow(evaluator.values[chain.pattern.row[state]])
         size = _largest(abs(value), size)
-    out.error[0] = error = residual * horizon if residual else 0.0
-    trusted = everywhere(size < np.inf) and everywhere(error <= _ITERATED_ACCURACY * size)
-    trusted &= everywhere(horizon < _LONGEST_EPISODE) or wide.is_wide(evaluator.values[0])
     for pair in count(len(out.policy)):
         out.policy[pair] = narrow(evaluator.policy[pair])
-    back_up(model, out, residual)
-    if visitation:
-        trusted &= _visit(model, evaluator, out) <= _ITERATED_ACCURACY
-    return trusted
+    out.error[0] = error = residual * horizon if residual else 0.0
+    out.error[1] = residual
+    in_range = everywhere(horizon < _LONGEST_EPISODE) or wide.is_wide(evaluator.values[0])
+    return in_range and everywhere(size < np.inf) and everywhere(error <= _ITERATED_ACCURACY * size)
 
 
 @helper
@@ -136,19 +172,20 @@ def _horizon(model: Dynamics, evaluator: Evaluator) -> float:
     """A bound on the expected discounted number of steps, from any state."""
     if model.discount < 1:
         return 1 / (1 - model.discount)
-    for row in count(len(evaluator.source)):
-        evaluator.source[row] = 1.0
-    missed = pull(evaluator.solver, evaluator.chain, evaluator.source, evaluator.steps)
+    for row in count(len(evaluator.ones)):
+        evaluator.ones[row] = 1.0
+    missed = pull(evaluator.solver, evaluator.chain, evaluator.ones, evaluator.steps)
     longest = 0.0
     for row in short(0, len(evaluator.steps)):
         longest = _largest(narrow(evaluator.steps[row]), longest)
     return longest / (1 - missed) if missed < 1 else np.inf
 
 
-@helper
-def back_up(model: Dynamics, out: Measures, residual: float) -> None:
-    """Q-values and advantages from the values."""
-    for state in short(0, len(out.values)):
+@kernel
+def back_up(model: Dynamics, out: Measures, first: int, stop: int) -> None:
+    """Q-values and advantages from the values, for the states in a range."""
+    residual = out.error[1]
+    for state in short(first, stop):
         for pair in span(model.first, state):
             ahead = size = 0.0
             for move in span(model.moves, pair):
@@ -162,20 +199,20 @@ def back_up(model: Dynamics, out: Measures, residual: float) -> None:
             out.advantages[pair] = where(abs(advantage) < noise, 0.0, advantage)
 
 
-@helper
-def _visit(model: Dynamics, evaluator: Evaluator, out: Measures) -> float:
-    """Visitation and occupancy. Returns their total error as a share of the horizon."""
+@kernel
+def _find_visitation(model: Dynamics, evaluator: Evaluator, out: Measures) -> bool:
     pattern = evaluator.chain.pattern
     for state in short(0, len(pattern.row)):
-        evaluator.source[pattern.row[state]] = out.initial[state]
-    residual = push(evaluator.solver, evaluator.chain, evaluator.source, evaluator.visits)
+        evaluator.start[pattern.row[state]] = out.initial[state]
+    residual = push(evaluator.solver, evaluator.chain, evaluator.start, evaluator.visits)
     for state in short(0, len(pattern.row)):
         row = pattern.row[state]
-        visits = evaluator.source[row] if pattern.pinned[state] else evaluator.visits[row]
+        visits = evaluator.start[row] if pattern.pinned[state] else evaluator.visits[row]
         out.visitation[state] = narrow(visits)
         for pair in span(model.first, state):
             out.occupancy[pair] = narrow(visits * evaluator.policy[pair])
-    return residual
+    # The total error is at most the residual times the horizon.
+    return residual <= _ITERATED_ACCURACY
 
 
 @kernel
@@ -188,8 +225,9 @@ def load(policy: Floats, evaluator: Evaluator) -> None:
 def measured(model: Dynamics, plan: Plan, policy: Floats, initial: Floats | None) -> Measures:
     """The measures of a positive policy; its visitation too, if `initial` is given."""
     out = Measures.on(model, np.zeros(model.n_states) if initial is None else initial)
+    run = measure_on_threads if is_large(model) else measure
     for evaluator in evaluators(model, plan):
         load(policy, evaluator)
-        if measure(model, evaluator, out, initial is not None):
+        if run(model, evaluator, out, initial is not None):
             break
     return out

@@ -5,14 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpgrad.arrays import NONE, Indices, indices, offsets, owners
-from mdpgrad.compiled import index, kernel, short, span
+from mdpgrad.compiled import helper, index, kernel, short, span
 from mdpgrad.evaluation.chain import Pattern
+from mdpgrad.evaluation.schedule import Tasks, tasks
 from mdpgrad.structure.graph import Graph, blank, reverse_with_edges
 
 #: Rows with this many entries are worth padding.
 _LONG_ROW = 12
 #: A wider panel would not stay in the cache.
 _WIDEST_PANEL = 64
+_LONGEST_SCRIPT = 20_000
 
 
 class Tree(NamedTuple):
@@ -38,6 +40,9 @@ class Fill(NamedTuple):
 
     Each entry of the chain has a `home` in one array that holds the upper factor, the lower one,
     and two places per row: for what leaves its block, and for its diagonal.
+
+    On a small model, walking the panels costs more than the arithmetic. There each row's
+    `products` are listed in `script` instead, as the places of the sum and of its two factors.
     """
 
     bounds: Indices
@@ -48,6 +53,9 @@ class Fill(NamedTuple):
     place: Indices
     extent: Indices
     home: Indices
+    products: Indices
+    script: Indices
+    tasks: Tasks
 
 
 def elimination_tree(neighbours: Graph, order: Indices, most_entries: float) -> Tree | None:
@@ -127,6 +135,8 @@ def find_fill(neighbours: Graph, tree: Tree, pattern: Pattern) -> Fill:
     above = np.append(panel_of, NONE)[np.minimum(parent[panels[1:] - 1], len(rows))]
     _list_columns(neighbours, order, panel_of[_inverse(order)], panels, above, lists, bounds.copy())
     names = bounds[panel_of] + (rows - panels[panel_of])
+    scripted = length * (tree.work <= _LONGEST_SCRIPT)
+    products = offsets(scripted * scripted)
     fill = Fill(
         offsets(length),
         names,
@@ -134,6 +144,9 @@ def find_fill(neighbours: Graph, tree: Tree, pattern: Pattern) -> Fill:
         panels,
         *_sources(lists, panel_of),
         np.empty_like(pattern.column),
+        products,
+        np.empty((products[-1], 3), np.uint32),
+        tasks(above, np.add.reduceat(np.square(length + 20.0), panels[:-1])),
     )
     _find_homes(pattern, fill)
     return fill
@@ -160,15 +173,37 @@ def _find_homes(pattern: Pattern, fill: Fill) -> None:
         for entry in short(pattern.outer[row], pattern.bounds[row + 1]):
             fill.home[entry] = 2 * (size + row)
         for entry in short(pattern.bounds[row] + 1, pattern.outer[row]):
-            early, late = min(row, pattern.column[entry]), max(row, pattern.column[entry])
-            low, high = 0, np.int64(fill.bounds[early + 1] - fill.bounds[early])
-            while high - low > 1:
-                middle = (low + high) // 2
-                if fill.column[fill.names[early] + middle] <= late:
-                    low = middle
-                else:
-                    high = middle
-            fill.home[entry] = fill.bounds[early] + low + (early != row) * size
+            fill.home[entry] = _home(fill, row, pattern.column[entry])
+        if len(fill.script):
+            _write_script(fill, row)
+
+
+@helper
+def _write_script(fill: Fill, row: int) -> None:
+    size, shift, line = fill.bounds[-1], fill.names[row] - fill.bounds[row], fill.products[row]
+    for into in span(fill.bounds, row):
+        for out_of in span(fill.bounds, row):
+            source, target = fill.column[into + shift], fill.column[out_of + shift]
+            # A path back to its source is never read, so that product is used for the leak.
+            leaks = source == target
+            fill.script[line, 0] = 2 * (size + source) if leaks else _home(fill, source, target)
+            fill.script[line, 1] = size + into
+            fill.script[line, 2] = 2 * (size + row) if leaks else np.int64(out_of)
+            line = index(line + 1)
+
+
+@helper
+def _home(fill: Fill, row: int, column: int) -> int:
+    """Where the factors keep an entry off the diagonal."""
+    early, late = min(row, column), max(row, column)
+    low, high = 0, int(np.int64(fill.bounds[early + 1] - fill.bounds[early]))
+    while high - low > 1:
+        middle = (low + high) // 2
+        if fill.column[fill.names[early] + middle] <= late:
+            low = middle
+        else:
+            high = middle
+    return int(fill.bounds[early] + low + (early != row) * fill.bounds[-1])
 
 
 @kernel

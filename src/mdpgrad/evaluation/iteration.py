@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mdpgrad.arrays import ROUNDOFF, Floats, Indices
-from mdpgrad.compiled import count, helper, index, kernel, short, span
+from mdpgrad.compiled import count, helper, index, kernel, short, span, threads
 from mdpgrad.compiled.vectors import dot, largest
 from mdpgrad.evaluation.chain import Chain, Pattern
 from mdpgrad.structure.graph import Graph, reverse_with_edges
@@ -40,34 +40,45 @@ class Iteration(NamedTuple):
         size = len(pattern.row)
         transpose, origin = reverse_with_edges(Graph(pattern.bounds, pattern.column), size)
         terms = longest_sum + int(np.diff(pattern.bounds).max())
-        vectors = np.zeros((7, size))
+        vectors = np.zeros((2, 7, size))
         return cls(transpose, origin, np.zeros(len(origin)), np.zeros(size), vectors, terms)
 
     def prepare(self, chain: Chain) -> None:
         """Sum each row's outflow, which takes the place of 1 minus its diagonal."""
-        bounds = chain.pattern.bounds
-        for row in short(0, len(self.inverse_outflow)):
-            chain.entry[bounds[row]], outflow = 0.0, chain.stop[row]
-            for entry in span(bounds, row):
-                outflow += chain.entry[entry]
-            self.inverse_outflow[row] = 1 / outflow
+        _sum_outflows(self, chain, 0, len(self.inverse_outflow))
+
+    def prepare_on_threads(self, chain: Chain) -> None:
+        """The same, on every core."""
+        threads.in_shares(len(self.entry), len(self.inverse_outflow), _sum_outflows, self, chain)
 
     def pull(self, chain: Chain, source: Floats, x: Floats) -> float:
         """Solve x = source + M x, and bound the largest residual, its rounding included."""
         graph = Graph(chain.pattern.bounds, chain.pattern.column)
-        residual = _solve(System(graph, chain.entry, self.inverse_outflow, False), source, x, self)
+        system = System(graph, chain.entry, self.inverse_outflow, False)
+        residual = _solve(system, source, x, self.vectors[0])
         return residual + 2 * self.terms * ROUNDOFF * largest(x)
 
     def push(self, chain: Chain, source: Floats, x: Floats) -> float:
         """Solve x = source + M' x, and return the sum of the residuals' sizes."""
         for entry in short(0, len(self.entry)):
             self.entry[entry] = chain.entry[self.origin[entry]]
-        _solve(System(self.transpose, self.entry, self.inverse_outflow, True), source, x, self)
+        system = System(self.transpose, self.entry, self.inverse_outflow, True)
+        _solve(system, source, x, self.vectors[1])
         total = 0.0
         for row in count(len(x)):
-            total += abs(self.vectors[0, row])
+            total += abs(self.vectors[1, 0, row])
             x[row] = max(x[row], source[row])
         return total
+
+
+@kernel
+def _sum_outflows(solver: Iteration, chain: Chain, first: int, stop: int) -> None:
+    bounds = chain.pattern.bounds
+    for row in short(first, stop):
+        chain.entry[bounds[row]], outflow = 0.0, chain.stop[row]
+        for entry in span(bounds, row):
+            outflow += chain.entry[entry]
+        solver.inverse_outflow[row] = 1 / outflow
 
 
 @helper
@@ -96,14 +107,14 @@ def _apply(system: System, nothing: Floats, x: Floats, scratch: Floats, result: 
 
 
 @kernel
-def _solve(system: System, source: Floats, x: Floats, room: Iteration) -> float:
+def _solve(system: System, source: Floats, x: Floats, vectors: Floats) -> float:
     """Improve x until its residual, left in the first vector, is rounding or stops falling."""
-    residual, before = room.vectors[0], np.inf
+    residual, before = vectors[0], np.inf
     if not largest(x) < np.inf:
         for row in count(len(x)):
             x[row] = 0.0
     for attempt in range(_ROUNDS):
-        _correct(system, source, x, room.vectors)
+        _correct(system, source, x, vectors)
         for row in short(0, len(x)):
             inflow = source[row] + _row_sum(system, row, x)
             residual[row] = inflow - x[row] / system.inverse_outflow[row]

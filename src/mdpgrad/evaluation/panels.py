@@ -22,18 +22,24 @@ def update(factors: "Elimination", rows: Rows, place: int, extent: int) -> None:
     """
     fill, (first, stop) = factors.fill, rows
     length, names = index(fill.bounds[first + 1] - fill.bounds[first]), fill.names[first]
-    tiled = (stop - first) * (length - place) >= _WORTH_TILING and _tile(factors, rows, place, extent)
+    tiled = (stop - first) * (length - place) >= _WORTH_TILING and _tile(
+        factors, rows, place, extent
+    )
     for at in short(place, place + extent):
         target = fill.column[names + at]
         base = index(fill.bounds[target] - factors.position[target] - 1)
+        leak = factors.leak[index(2 * target)]
         for row in short(first, stop):
             start = fill.bounds[row] - (row - first)
-            into, out_of = factors.lower[start + at], factors.upper[start + at]
-            factors.leak[index(2 * target)] += into * factors.leak[index(2 * row)]
-            for j in short(length if tiled else index(at + 1), length):
-                slot = base + factors.position[fill.column[names + j]]
-                factors.upper[slot] += into * factors.upper[start + j]
-                factors.lower[slot] += out_of * factors.lower[start + j]
+            into = factors.lower[start + at]
+            leak += into * factors.leak[index(2 * row)]
+            if not tiled:
+                out_of = factors.upper[start + at]
+                for j in short(at + 1, length):
+                    slot = base + factors.position[fill.column[names + j]]
+                    factors.upper[slot] += into * factors.upper[start + j]
+                    factors.lower[slot] += out_of * factors.lower[start + j]
+        factors.leak[index(2 * target)] = leak
 
 
 @for_floats_only(lambda factors, *_: factors[1].dtype)

@@ -12,15 +12,15 @@ from mdpgrad.compiled import variant
 from mdpgrad.compiled.cache import is_ours
 from mdpgrad.errors import ModelError, PrecisionError
 from mdpgrad.evaluation.evaluate import plan_of
-from mdpgrad.evaluation.evaluator import Measures, evaluators
+from mdpgrad.evaluation.evaluator import Measures, evaluators, is_large, measure_on_threads
 from mdpgrad.evaluation.infinite import infinities
-from mdpgrad.gradient.loop import BAD_STEP, UNTRUSTED, Log, Rules, advance
+from mdpgrad.gradient.fits import Regression
+from mdpgrad.gradient.loop import ANSWERED, ASK, BAD_STEP, INSIDE, UNMEASURED, Log, Rules, advance
 from mdpgrad.gradient.methods import Method
 from mdpgrad.gradient.pieces import Iterate, Step
 from mdpgrad.gradient.spaces import LogLinear, Simplex, Softmax
 from mdpgrad.gradient.steps import Constant, Normalized, Schedule
 from mdpgrad.gradient.updates import Advantages, Shortfalls
-from mdpgrad.gradient.fits import Regression
 from mdpgrad.model.mdp import MDP
 from mdpgrad.model.policy import read_policy
 
@@ -32,7 +32,7 @@ _FIRST_CHUNK = 100_000
 class Driver:
     """One run under way."""
 
-    def __init__(self, mdp: MDP, method: Method, start: Any, records: Integers) -> None:
+    def __init__(self, mdp: MDP, method: Method, start: Any, records: Integers, last: int) -> None:
         _refuse_infinite(mdp)
         update, space, default_step = method.recipe(mdp, start)
         step = default_step if method.step is None else read_step(method.step)
@@ -42,11 +42,15 @@ class Driver:
         shared = self.measures._asdict()
         del shared["error"]
         proposal, direction = np.zeros((2, len(model.reward)))
-        self.at = Iterate(model.first, model.discount, **shared, proposal=proposal, direction=direction)
-        self.log = Log(records, *np.zeros((2, len(records))), np.zeros(2, np.int64))
+        self.at = Iterate(
+            model.first, model.discount, **shared, proposal=proposal, direction=direction
+        )
+        value, step_sizes = np.zeros((2, len(records) + 1))
+        self.log = Log(np.append(records, -1), value, step_sizes, np.zeros(2, np.int64), last)
         self._evaluators = evaluators(model, plan_of(mdp))
         self._evaluator = next(self._evaluators)
-        self._advance = variant(advance, *self.rules)
+        self._loop = variant(advance, *self.rules)
+        self._large = is_large(model)
         self._visitation = _needs_visitation(self.rules)
         self._chunk = 1 + _FIRST_CHUNK // (len(model.successor) + len(self.parameters) ** 2)
 
@@ -63,20 +67,21 @@ class Driver:
         """Go on until iterate `last` has been measured."""
         while (k := int(self.log.position[0])) <= last:
             progress.report(k, total)
+            stop = min(k + self._chunk, last + 1)
             began = time.perf_counter()
-            status = self._advance(
-                self.model,
-                self._evaluator,
-                self.measures,
-                self.rules,
-                self.at,
-                self.log,
-                self._visitation,
-                min(k + self._chunk, last + 1),
-            )
+            status = self._step_on_threads(k) if self._large else self._advance(INSIDE, stop)
             speed_up = _CHUNK_SECONDS / (time.perf_counter() - began + 1e-9)
             self._chunk = max(1, int(min(self._chunk, last + 1) * min(speed_up, 16)))
             self._check(status)
+
+    def _advance(self, mode: int, stop: int) -> int:
+        state = self.model, self._evaluator, self.measures, self.rules, self.at, self.log
+        return self._loop(*state, self._visitation, mode, stop)
+
+    def _step_on_threads(self, k: int) -> int:
+        self._advance(ASK, k + 1)
+        trusted = measure_on_threads(self.model, self._evaluator, self.measures, self._visitation)
+        return self._advance(ANSWERED, k + 1) if trusted else UNMEASURED
 
     def _check(self, status: int) -> None:
         k, row = self.log.position
@@ -89,7 +94,7 @@ class Driver:
                 f"the step rule {self.rules.step!r} gave {self.log.step[row]} at iteration {k}, "
                 "but a step must be finite and not negative"
             )
-        if status == UNTRUSTED:
+        if status == UNMEASURED:
             try:
                 self._evaluator, self._chunk = next(self._evaluators), 1
             except PrecisionError as error:

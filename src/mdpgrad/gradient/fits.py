@@ -84,7 +84,7 @@ def _triangle(phi: Any, first: Indices, centered: bool) -> Floats:
         rows = phi[bounds[0] : bounds[-1]]
         rows = rows if isinstance(rows, np.ndarray) else rows.toarray()
         rows = _center(rows, bounds) if centered else rows
-        triangle = np.linalg.qr(np.vstack([triangle, rows]), mode="r")
+        triangle = np.asarray(np.linalg.qr(np.vstack([triangle, rows]), mode="r"))
     return triangle
 
 

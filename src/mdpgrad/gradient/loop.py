@@ -12,7 +12,9 @@ from mdpgrad.gradient.pieces import Estimator, Iterate, Space, Step, Update
 from mdpgrad.model.dynamics import Dynamics
 
 #: Why the loop returned.
-PAUSED, UNTRUSTED, BAD_STEP = range(3)
+PAUSED, UNMEASURED, BAD_STEP = range(3)
+#: Who measures: the loop; or its caller, who is to be asked, or has just answered.
+INSIDE, ASK, ANSWERED = range(3)
 
 
 class Rules(NamedTuple):
@@ -25,15 +27,16 @@ class Rules(NamedTuple):
 
 
 class Log(NamedTuple):
-    """The iterations to record, which end with the run's last, and what has been recorded.
+    """The iterations to record, and what has been recorded. Each column has one spare row.
 
-    `position` holds the current iteration and the next row to fill.
+    `position` holds the current iteration and the next row to fill. No step follows `last`.
     """
 
     iteration: Integers
     value: Floats
     step: Floats
     position: Integers
+    last: int
 
 
 @kernel
@@ -45,14 +48,18 @@ def advance(
     at: Iterate,
     log: Log,
     visitation: bool,
+    mode: int,
     stop: int,
 ) -> int:
     """Run up to iteration `stop`. `measures` and `at` are two views of the same arrays."""
     for k in range(log.position[0], stop):
         row = log.position[1]
-        pieces.probabilities(rules.space, at, evaluator.policy)
-        if not measure(model, evaluator, measures, visitation):
-            return UNTRUSTED
+        if mode == ANSWERED:
+            mode = ASK
+        else:
+            pieces.probabilities(rules.space, at, evaluator.policy)
+            if mode == ASK or not measure(model, evaluator, measures, visitation):
+                return UNMEASURED
         pieces.estimate(rules.estimator, k, at)
         pieces.propose(rules.update, at)
         pieces.fit(rules.space, at)
@@ -64,7 +71,7 @@ def advance(
             for state in short(0, len(at.values)):
                 value += at.initial[state] * at.values[state]
             log.value[row], log.position[1] = value, row + 1
-        if k < log.iteration[-1]:
+        if k < log.last:
             pieces.move(rules.space, at, step)
         log.position[0] = k + 1
     return PAUSED

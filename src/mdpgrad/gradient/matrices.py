@@ -52,7 +52,12 @@ def _times_in_registers(matrix: Dense, vector: Floats, result: Floats) -> bool:
     for group in short(0, (len(result) + 4 * width - 1) // (4 * width)):
         top = 4 * width * np.int64(group)
         left = len(result) - top
-        n0, n1, n2, n3 = left, max(left - width, 0), max(left - 2 * width, 0), max(left - 3 * width, 0)
+        n0, n1, n2, n3 = (
+            left,
+            max(left - width, 0),
+            max(left - 2 * width, 0),
+            max(left - 3 * width, 0),
+        )
         a = b = c = d = 0.0
         for number in short(0, len(vector)):
             weight, at = vector[number], number * matrix.height + top
@@ -103,7 +108,7 @@ def packed(matrix: Any) -> Matrix:
 def read_features(pairs: Pairs, features: Any) -> Any:
     """The available pairs' rows of `(S*A, d)` or `(S, A, d)` features. Sparse ones stay sparse."""
     sparse = hasattr(features, "tocsr")
-    phi = features if sparse else as_floats(features, "features")
+    phi: Any = features if sparse else as_floats(features, "features")
     n_states, n_actions = pairs.shape
     if phi.shape[:-1] not in ((n_states * n_actions,), pairs.shape) or phi.shape[-1] == 0:
         raise ModelError(

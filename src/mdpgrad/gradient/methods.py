@@ -62,7 +62,7 @@ class Method(ABC):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class _OnLogits(Method):
-    """`features` is `(S*A, d)` or `(S, A, d)`, dense or sparse; without it the policy is tabular."""
+    """`features` is `(S*A, d)` or `(S, A, d)`, dense or sparse; or None for a tabular policy."""
 
     features: Any = None
 

@@ -23,19 +23,17 @@ class Run(PolicyResult):
     """
 
     method: Method
+    iterations: int
     parameters: Floats
     history: Mapping[str, NDArray[Any]]
-
-    @property
-    def iterations(self) -> int:
-        """The number of updates made."""
-        return int(self.history["iteration"][-1])
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the learning curve."""
         from mdpgrad import plots
 
-        return plots.curve(self.history["iteration"], self.history["value"], "value", ax)
+        return plots.curve(
+            self.history["iteration"], self.history["value"], "value", repr(self.method), ax
+        )
 
     def __repr__(self) -> str:
         return f"Run({self.method!r}: {self._headline()} after {self.iterations:,} iterations)"

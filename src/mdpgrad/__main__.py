@@ -1,0 +1,5 @@
+"""`python -m mdpgrad`."""
+
+from mdpgrad.cli import main
+
+main()

@@ -1,0 +1,62 @@
+"""Runs kernels side by side. Numba's own `prange` is unsafe under fork and under other threads."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numba
+from numba.core import types
+from numba.extending import intrinsic
+
+Result = TypeVar("Result")
+
+#: A job over fewer transitions than this is done before a second thread has started.
+WORTH_SHARING = 100_000
+
+
+def available() -> int:
+    """The cores that this process may use, or NUMBA_NUM_THREADS."""
+    return int(numba.config.NUMBA_NUM_THREADS)
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """A forked child has none of its parent's threads, so each process has its own pool."""
+    return ThreadPoolExecutor(available(), "mdpgrad")
+
+
+def together(jobs: Iterable[Callable[[], Result]]) -> list[Result]:
+    """The results of the jobs, the first of which runs on this thread."""
+    first, *rest = jobs
+    started = [_pool(os.getpid()).submit(job) for job in rest]
+    return [first(), *(job.result() for job in started)]
+
+
+def in_shares(work: int, size: int, job: Callable[..., Result], *arguments: Any) -> list[Result]:
+    """Cut `range(size)` into a share per core, and call `job(*arguments, first, stop)` on each."""
+    shares = max(1, min(available(), 2 * work // WORTH_SHARING))
+    cuts = [size * share // shares for share in range(shares + 1)]
+    return together(partial(job, *arguments, *ends) for ends in pairwise(cuts))
+
+
+def _atomic(result: Any, emit: Callable[..., Any]) -> Any:
+    @intrinsic
+    def operation(typing: Any, array: Any, at: Any) -> Any:
+        def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            data = context.make_array(array)(context, builder, arguments[0]).data
+            return emit(builder, builder.gep(data, [arguments[1]]), data.type.pointee(1))
+
+        return result(array, types.uint64), lower
+
+    return operation
+
+
+#: Add 1 to `array[at]` and return what it was. Whoever sees the sum sees all earlier writes.
+bump = _atomic(types.uint32, lambda b, address, one: b.atomic_rmw("add", address, one, "acq_rel"))
+#: `array[at]`, as other threads have left it.
+peek = _atomic(
+    types.uint32, lambda b, address, one: b.load_atomic(address, "acquire", 4, typ=one.type)
+)

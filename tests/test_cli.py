@@ -1,0 +1,91 @@
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from helpers import close
+from typer.testing import CliRunner
+
+from mdpgrad.cli import app
+
+
+def run(line):
+    return CliRunner().invoke(app, line.split())
+
+
+def fields(line):
+    result = run(f"{line} --json")
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout, parse_constant=pytest.fail)
+
+
+def test_the_demo(tmp_path):
+    result = run(f"optimize gym:Taxi-v4 --discount 1 --method natural-pg --plot {tmp_path}/a.png")
+    assert " 7.93\n" in result.stdout
+    assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_options_mirror_python():
+    found = fields("optimize cliff-walk --step Geometric(0.05,1.1) --iterations 10")
+    close(found["value"], 0.159094081281)
+    assert found["history"]["iteration"] == list(range(11))
+    line = "optimize cliff_world --method ProjectedNPG --features 16 --centered --step 1e-4"
+    close(fields(f"{line} --iterations 10")["value"], -109.670495053)
+    close(fields("optimize pathological --method direct-pg --floor 0.1")["value"], 0.16)
+
+
+def test_a_run_can_be_evaluated_and_drawn(tmp_path):
+    model = "frozen-lake --set map=8x8 --set slip=0.1 --discount 0.9"
+    (tmp_path / "run.json").write_text(json.dumps(best := fields(f"optimize {model}")))
+    found = fields(f"evaluate {model} --policy {tmp_path}/run.json --plot {tmp_path}/map.svg")
+    close(found["values"], best["values"])
+    assert "<svg" in (tmp_path / "map.svg").read_text()
+
+
+def test_infinities_are_strings(tmp_path):
+    policy = ",".join("0" * 500)
+    found = fields(f"evaluate gym:Taxi-v4 --discount 1 --policy {policy} --plot {tmp_path}/a.png")
+    assert (found["value"], found["values"][0], found["advantages"]) == ("-inf", "-inf", None)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("optimize clif-walk", "did you mean cliff_walk"),
+        ("optimize gym:Taxi-v4", "give --discount"),
+        ("optimize cliff-walk --discount 2", "from 0 to 1"),
+        ("optimize cliff-walk --set slipp=0.1", "did you mean slip"),
+        ("optimize cliff-walk --step Geometric(1)", "growth"),
+        ("optimize cliff-walk --floor 0.1", "unknown NaturalPG setting 'floor'"),
+        ("optimize cliff-walk --plot nowhere/a.png", "no folder nowhere"),
+        ("evaluate cliff-walk --policy 0,1", "shape"),
+        ("evaluate cliff-walk --policy absent.npy", "absent.npy"),
+    ],
+)
+def test_bad_input_is_one_line(line, message):
+    result = run(line)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert message in result.stderr
+    assert result.stderr.count("\n") == 1
+
+
+def test_help_imports_no_compiler():
+    code = "import sys, mdpgrad.cli; assert not {'numba', 'scipy', 'matplotlib'} & set(sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
+def test_ctrl_c_ends_a_long_run():
+    line = "-m mdpgrad optimize cliff-walk --iterations 10000000000"
+    with subprocess.Popen(
+        [sys.executable, *line.split()],
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        time.sleep(3)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(timeout=20) == 130
+        assert "Traceback" not in process.stderr.read()

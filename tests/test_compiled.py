@@ -1,0 +1,99 @@
+"""The disk cache, each way in which Numba's own goes wrong, across real processes."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import close
+
+import mdpgrad as mg
+from mdpgrad.compiled import exp, kernel
+
+CALLEE = "from mdpgrad.compiled import helper\n@helper\ndef base(): return {}\n"
+CALLER = """
+from typing import NamedTuple
+from mdpgrad.callee import base
+from mdpgrad.compiled import generic, kernel, variant
+
+class Ours(NamedTuple):
+    scale: float
+    def size(self): return self.scale
+
+size = generic(Ours.size)
+
+@kernel
+def total(rule): return base() + size(rule)
+
+def run(rule): print(variant(total, rule)(rule))
+"""
+RULE = """
+from typing import NamedTuple
+class Ours(NamedTuple):
+    scale: float
+    def size(self): return {} * self.scale
+"""
+BUILT_IN = "from mdpgrad.caller import *; run(Ours(1.0))"
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Runs code beside a copy of the package that has one more, tiny, kernel."""
+    ignore = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(Path(mg.__file__).parent, tmp_path / "mdpgrad", ignore=ignore)
+    (tmp_path / "mdpgrad/callee.py").write_text(CALLEE.format(10))
+    (tmp_path / "mdpgrad/caller.py").write_text(CALLER)
+
+    def run(code, **variables):
+        env = {k: v for k, v in os.environ.items() if k != "NUMBA_CACHE_DIR"} | variables
+        command = [sys.executable, "-B", "-c", code]
+        done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return list(map(float, done.stdout.split())), "compiling" in done.stderr
+
+    return run
+
+
+def test_the_cache_is_used_until_any_source_changes(python, tmp_path):
+    assert python(BUILT_IN) == ([11], True)
+    assert python(BUILT_IN) == ([11], False)
+    (tmp_path / "mdpgrad/callee.py").write_text(CALLEE.format(20))
+    assert python(BUILT_IN) == ([21], True)
+    (stored,) = tmp_path.rglob("*.kernel")
+    stored.write_bytes(stored.read_bytes()[:100])
+    assert python(BUILT_IN) == ([21], True)
+
+
+def test_a_users_rule_is_never_stale_and_never_needed_again(python, tmp_path):
+    for factor in (2, 3):
+        (tmp_path / "mine.py").write_text(RULE.format(factor))
+        assert python(f"{BUILT_IN}; import mine; run(mine.Ours(1.0))")[0] == [11, 10 + factor]
+    (tmp_path / "mine.py").unlink()
+    assert python(BUILT_IN) == ([11], False)
+
+
+def test_a_class_redefined_in_one_process(python):
+    again = "".join(RULE.format(factor) + "run(Ours(1.0))\n" for factor in (2, 3))
+    assert python(f"{BUILT_IN}\n{again}")[0] == [11, 12, 13]
+
+
+def test_no_writable_folder(python, tmp_path):
+    blocked = tmp_path / "mdpgrad/compiled/__pycache__"
+    blocked.touch()
+    assert python(BUILT_IN, HOME=str(blocked), XDG_CACHE_HOME=str(blocked))[0] == [11]
+
+
+@kernel
+def exponentials(x, result):
+    for i in range(len(x)):
+        result[i] = exp(x[i], 0.0)
+
+
+def test_exp_is_right_to_two_roundings():
+    x = -np.append(np.geomspace(1e-18, 699, 10_000), [0, 1e4, np.inf])
+    exponentials(x, result := np.empty_like(x))
+    np.testing.assert_allclose(result, np.exp(x), rtol=4.5e-16)
+    close(result[-3:], [1, 0, 0], 0)
