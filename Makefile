@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test bench
 
 demo: .venv/has-base
-	$(BIN)/mdpgrad optimize gym:Taxi-v4 --discount 1 --method natural-pg --plot taxi.png
+	$(BIN)/mdpgrad optimize gym:Taxi-v4 --discount 1 --method natural-pg --iterations 20 --plot taxi.png
 
 test: .venv/has-dev
 	$(BIN)/ruff check .

@@ -47,4 +47,5 @@ def main() -> None:
         PAGE.write_text(before + section + rest.partition(f"<!-- /{name} -->")[2], "utf-8")
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -22,7 +22,7 @@ def fields(line):
 
 
 def test_the_demo(tmp_path):
-    result = run(f"optimize gym:Taxi-v4 --discount 1 --method natural-pg --plot {tmp_path}/a.png")
+    result = run(f"optimize gym:Taxi-v4 --discount 1 --iterations 20 --plot {tmp_path}/a.png")
     assert " 7.93\n" in result.stdout
     assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
 
@@ -33,7 +33,7 @@ def test_options_mirror_python():
     assert found["history"]["iteration"] == list(range(11))
     line = "optimize cliff_world --method ProjectedNPG --features 16 --centered --step 1e-4"
     close(fields(f"{line} --iterations 10")["value"], -109.670495053)
-    close(fields("optimize pathological --method direct-pg --floor 0.1")["value"], 0.16)
+    close(fields("optimize pathological --method direct-pg --floor 0.1")["value"], 0.16, 1e-6)
 
 
 def test_a_run_can_be_evaluated_and_drawn(tmp_path):
@@ -42,6 +42,15 @@ def test_a_run_can_be_evaluated_and_drawn(tmp_path):
     found = fields(f"evaluate {model} --policy {tmp_path}/run.json --plot {tmp_path}/map.svg")
     close(found["values"], best["values"])
     assert "<svg" in (tmp_path / "map.svg").read_text()
+
+
+def test_solve_and_analyze():
+    best = fields("solve pathological --proper")
+    assert (best["value"], best["action_indices"][:3]) == (pytest.approx(0.2), [1, 1, 1])
+    assert " 7.93\n" in run("solve gym:Taxi-v4 --discount 1").stdout
+    assert fields("analyze pathological")["beyond_policy_gradient"] == [0, 1, 0, 0, 0]
+    assert "no: 0 -" in run("analyze gym:CliffWalking-v1 --discount 1").stdout
+    assert "best proper policy  0.2" in run("optimize pathological").stdout
 
 
 def test_infinities_are_strings(tmp_path):

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -13,6 +15,7 @@ from helpers import (
     reference_model,
     softmax,
 )
+from matplotlib.figure import Figure
 
 import mdpgrad as mg
 
@@ -201,3 +204,44 @@ def test_overflow_is_an_error_and_never_an_answer():
         mg.optimize(case("positive_cycle"), iterations=200)
     with pytest.raises(mg.PrecisionError, match="no longer finite"):
         mg.optimize(mg.envs.cliff_world(), mg.SoftmaxPG(1e300, 1e9 * np.eye(84)), 5)
+
+
+@pytest.mark.parametrize(
+    ("name", "method", "limit"),
+    [
+        ("frozen_lake", None, 151 / 272),
+        ("cliff_walk", mg.NaturalPG(0.05), 5 / 7),
+        ("pathological", None, 0.2),
+        ("pathological", mg.DirectPG(0.1, 0.05), 0.18),
+        ("cliff_world", mg.NaturalPG(0.1, np.eye(84)), 0.9**6),
+    ],
+)
+def test_without_a_count_a_run_stops_at_its_tolerance(name, method, limit):
+    run = mg.optimize(getattr(mg.envs, name)(), method, tol=1e-7)
+    assert run.history["value"][-2] < limit * (1 - 0.9e-7)
+    assert limit * (1 - 1e-7) <= run.value == pytest.approx(run.history["value"][-1])
+    assert run.limit == pytest.approx(limit)
+    spaced = mg.optimize(run.mdp, method, tol=1e-7, record=3).history["iteration"]
+    assert spaced.tolist() == [0, 1, run.iterations]
+
+
+def test_a_run_that_cannot_arrive_raises():
+    with pytest.raises(mg.PrecisionError, match="short of tol"):
+        mg.optimize(mg.envs.cliff_world(), mg.SoftmaxPG(0.1, np.ones((84, 1))))
+    with pytest.raises(mg.ModelError, match="optimum is infinite"):
+        mg.optimize(case("positive_cycle"))
+
+
+def test_the_gap_is_accurate_far_down():
+    bandit = mg.MDP(np.ones((1, 2, 1)), [[1, 2]], 0.5, minimize=True)
+    gaps = mg.optimize(bandit, mg.NaturalPG(1), 60).history["gap"]
+    np.testing.assert_allclose(gaps, 2 / (1 + np.exp(np.arange(61))), rtol=1e-12, atol=2e-13)
+    assert gaps.min() >= 0
+
+
+def test_summary_and_plot_show_a_limit_below_the_optimum():
+    run = mg.optimize(mg.envs.pathological(), iterations=50)
+    assert "optimum 0.4; gap 0.2; best proper policy 0.2" in repr(run)
+    ax = run.plot(ax=Figure().subplots())
+    assert (ax.get_yscale(), ax.lines[0].get_ydata()[0]) == ("log", pytest.approx(0.2))
+    assert pickle.loads(pickle.dumps(run)).history_frame().columns == list(run.history)

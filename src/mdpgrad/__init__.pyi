@@ -17,3 +17,11 @@ from .gradient.optimize import optimize as optimize
 from .gradient.run import Run as Run
 from .io.gymnasium import from_gymnasium as from_gymnasium
 from .model.mdp import MDP as MDP
+from .planning.analyze import Analysis as Analysis
+from .planning.analyze import analyze as analyze
+from .planning.certify import Certificate as Certificate
+from .planning.certify import certify as certify
+from .planning.goals import reach as reach
+from .planning.goals import until as until
+from .planning.solve import Solution as Solution
+from .planning.solve import solve as solve

@@ -45,6 +45,25 @@ def curve(iterations: Any, heights: Any, name: str, label: str, ax: Axes | None)
     return tidy(ax, "iteration", name)
 
 
+def gap_curve(
+    iterations: Any,
+    gaps: Floats,
+    scale: float,
+    limit: tuple[str, float] | None,
+    label: str,
+    ax: Axes | None,
+) -> Axes:
+    """A gap on a log axis, down to where rounding in values of this `scale` hides it."""
+    ax = axes(ax)
+    rounding = 1e-14 * (scale or gaps.max() or 1)
+    if limit:
+        ax.axhline(limit[1], color="0.4", linestyle="--", linewidth=1, label=limit[0])
+    elif gaps.min() <= rounding:
+        ax.axhline(rounding, color="0.6", linestyle=":", linewidth=1, label="rounding")
+    ax.set_yscale("log")
+    return curve(iterations, np.maximum(gaps, rounding), "gap to the optimum", label, ax)
+
+
 def bars(labels: Sequence[Hashable], heights: Floats, name: str, ax: Axes | None) -> Axes:
     """One quantity by state. An infinite one is a marker at the edge."""
     ax = axes(ax)

@@ -28,7 +28,10 @@ def optimize(
     step: Annotated[
         str | None, Option(help="A number, or a rule such as 'Geometric(0.05, 1.1)'.")
     ] = None,
-    iterations: Annotated[int, Option(help="The number of updates.")] = 200,
+    iterations: Annotated[
+        int | None, Option(help="The number of updates; else run to --tol.")
+    ] = None,
+    tol: Annotated[float, Option(help="The relative gap to stop at.")] = 1e-6,
     features: Annotated[
         str | None, Option(help="A .npy file, or a number of uniformly random features.")
     ] = None,
@@ -41,11 +44,14 @@ def optimize(
     output.check_picture(plot)
     mdp = parsing.model(model, discount, parsing.settings(settings or ()))
     chosen = parsing.method(method, mdp, step, features, centered=centered, floor=floor)
-    run = mg.optimize(mdp, chosen, iterations)
+    run = mg.optimize(mdp, chosen, iterations, tol=tol)
     output.save_picture(plot, run.plot, *([run.plot_policy] if mdp.grid else []))
     if json:
-        return output.as_json(run, ["value", "values", "policy", "parameters", "history"])
-    return output.as_text(output.headline(run) | {"method": chosen, "iterations": run.iterations})
+        return output.as_json(
+            run, "value values gap limit iterations policy parameters history".split()
+        )
+    facts = run._standing() | {"method": chosen, "iterations": run.iterations}
+    return output.as_text(output.headline(run) | facts)
 
 
 @app.command()
@@ -71,3 +77,42 @@ def evaluate(
     bound = {"error bound": found.error_bound} if found.error_bound else {}
     columns = {"state": mdp.states, "value": found.values, "visitation": found.visitation}
     return output.as_text(output.headline(found) | bound, columns)
+
+
+@app.command()
+@guarded
+def solve(
+    model: Model,
+    discount: Discount = None,
+    settings: Settings = None,
+    rtol: Annotated[float, Option(help="The relative width of the bounds.")] = 1e-6,
+    atol: Annotated[float | None, Option(help="Their absolute width.")] = None,
+    proper: Annotated[bool, Option("--proper", help="Allow no waiting for ever.")] = False,
+    floor: Annotated[float, Option(help="The least probability of every action.")] = 0,
+    json: Json = False,
+    plot: Plot = None,
+) -> str:
+    """Find the optimal values and policy, with proven bounds."""
+    output.check_picture(plot)
+    mdp = parsing.model(model, discount, parsing.settings(settings or ()))
+    best = mg.solve(mdp, rtol=rtol, atol=atol, proper=proper, floor=floor)
+    output.save_picture(plot, best.plot)
+    if json:
+        return output.as_json(best, "value values lower upper policy action_indices ties".split())
+    actions = ["-" if index < 0 else mdp.actions[index] for index in best.action_indices.tolist()]
+    facts = output.headline(best) | {"certified": f"to {best.width:.1e} in every state"}
+    return output.as_text(facts, {"state": mdp.states, "value": best.values, "action": actions})
+
+
+@app.command()
+@guarded
+def analyze(
+    model: Model, discount: Discount = None, settings: Settings = None, json: Json = False
+) -> str:
+    """Find recurrent states, end components, dead ends, and what policy gradient can reach."""
+    found = mg.analyze(parsing.model(model, discount, parsing.settings(settings or ())))
+    if json:
+        return output.as_json(
+            found, ["every_policy_finite", "witness", "end_components", *found.MASKS]
+        )
+    return output.as_text({"model": repr(found.mdp)[4:-1]} | found.summary())

@@ -75,12 +75,12 @@ def check_picture(path: Path | None) -> Path | None:
     return path
 
 
-def save_picture(path: Path | None, *panels: Callable[[Any], object]) -> None:
+def save_picture(path: Path | None, *panels: Callable[..., object]) -> None:
     """Draw the panels side by side."""
     if path is not None:
         from matplotlib.figure import Figure
 
         figure = Figure(figsize=(6 * len(panels), 4.2), layout="constrained")
         for draw, ax in zip(panels, figure.subplots(1, len(panels), squeeze=False)[0], strict=True):
-            draw(ax)
+            draw(ax=ax)
         figure.savefig(path, dpi=150)

@@ -38,6 +38,8 @@ def together(jobs: Iterable[Callable[[], Result]]) -> list[Result]:
 def in_shares(work: int, size: int, job: Callable[..., Result], *arguments: Any) -> list[Result]:
     """Cut `range(size)` into a share per core, and call `job(*arguments, first, stop)` on each."""
     shares = max(1, min(available(), 2 * work // WORTH_SHARING))
+    if shares == 1:
+        return [job(*arguments, 0, size)]
     cuts = [size * share // shares for share in range(shares + 1)]
     return together(partial(job, *arguments, *ends) for ends in pairwise(cuts))
 

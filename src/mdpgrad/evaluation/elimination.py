@@ -60,6 +60,9 @@ class Elimination(NamedTuple):
     def prepare_on_threads(self, chain: Chain) -> None:
         """The same factors, to the last bit, from every core."""
         size = len(self.store)
+        if size < threads.WORTH_SHARING:
+            _prepare(self, chain)
+            return
         threads.in_shares(size, size, _clear, self)
         threads.in_shares(size, len(self.position), _enter, self, chain)
         rooms = (np.empty_like(self.position) for _ in range(threads.available()))
@@ -110,6 +113,9 @@ def _substitute(factors: Elimination, first: int, stop: int, x: Numbers, transpo
         for entry in span(bounds, row):
             total += backward[entry] * x[column[entry + shift]]
         x[row] = total * factors.inverse_pivot[row] if transposed else total
+
+
+_prepare = kernel(Elimination.prepare)
 
 
 @kernel

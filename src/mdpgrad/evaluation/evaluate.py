@@ -158,6 +158,11 @@ def plan_of(mdp: MDP) -> Plan:
     return mdp._fact(("plan", mdp.discount == 1), lambda: Plan.of(mdp._dynamics))
 
 
+def positive_infinities(mdp: MDP) -> Infinities | None:
+    """Where positive policies are not finite, if anywhere."""
+    return infinities(mdp._dynamics, plan_of(mdp), mdp._pairs.uniform, mdp._must_end)
+
+
 def q_values(model: Dynamics, values: Floats) -> Floats:
     """r + discount * P values, for values that may be infinite."""
     with np.errstate(invalid="ignore"):
@@ -169,8 +174,7 @@ def _measure(mdp: MDP, part: Dynamics, plan: Plan, weights: Floats, used: Mask) 
     """Measure a policy on `part`, the model cut down to the pairs that it has `used`."""
     policy = weights[used]
     out = measured(part, plan, policy, mdp.initial)
-    if plan.classes is not None and part.reward[plan.closed].any():
-        found = infinities(part, plan.classes, policy)
+    if found := infinities(part, plan, policy, mdp._must_end):
         if np.isnan(found.values).any():
             raise undefined(mdp, part, used, found)
         np.copyto(out.values, found.values, where=found.values != 0)

@@ -121,9 +121,9 @@ def measure(model: Dynamics, evaluator: Evaluator, out: Measures, visitation: bo
     """Evaluate `evaluator.policy`, and say whether this evaluator could be trusted with it."""
     mix(model, evaluator.policy, evaluator.chain, 0, len(out.values))
     prepare(evaluator.solver, evaluator.chain)
-    trusted = _find_values(model, evaluator, out)
+    trusted = _find_values(model, evaluator, out.values, out.error)
     trusted &= not visitation or _find_visitation(model, evaluator, out)
-    back_up(model, out, 0, len(out.values))
+    _back_up(model, evaluator.policy, out, 0, len(out.values))
     return trusted
 
 
@@ -136,29 +136,39 @@ def measure_on_threads(
     model: Dynamics, evaluator: Evaluator, out: Measures, visitation: bool
 ) -> bool:
     """`measure`, with each stage shared among the cores."""
-    work, size = len(model.successor), model.n_states
-    threads.in_shares(work, size, mix, model, evaluator.policy, evaluator.chain)
-    evaluator.solver.prepare_on_threads(evaluator.chain)
-    solves = [_find_values, _find_visitation] if visitation else [_find_values]
-    trusted = threads.together(partial(solve, model, evaluator, out) for solve in solves)
-    threads.in_shares(work, size, back_up, model, out)
+    _prepare_on_threads(model, evaluator)
+    solves = [partial(_find_values, model, evaluator, out.values, out.error)]
+    solves += [partial(_find_visitation, model, evaluator, out)] if visitation else []
+    trusted = threads.together(solves)
+    threads.in_shares(len(model.successor), model.n_states, _back_up, model, evaluator.policy, out)
     return all(trusted)
 
 
+def solve_values(model: Dynamics, evaluator: Evaluator, values: Floats, error: Floats) -> bool:
+    """`measure`, for the values alone."""
+    _prepare_on_threads(model, evaluator)
+    return _find_values(model, evaluator, values, error)
+
+
+def _prepare_on_threads(model: Dynamics, evaluator: Evaluator) -> None:
+    job = model, evaluator.policy, evaluator.chain
+    threads.in_shares(len(model.successor), model.n_states, mix, *job)
+    evaluator.solver.prepare_on_threads(evaluator.chain)
+
+
 @kernel
-def _find_values(model: Dynamics, evaluator: Evaluator, out: Measures) -> bool:
+def _find_values(model: Dynamics, evaluator: Evaluator, values: Floats, error: Floats) -> bool:
     chain = evaluator.chain
-    residual = pull(evaluator.solver, chain, chain.reward, evaluator.values)
+    error[1] = residual = pull(evaluator.solver, chain, chain.reward, evaluator.values)
     horizon, size = _horizon(model, evaluator), 0.0
-    for state in short(0, len(out.values)):
-        out.values[state] = value = narrow(evaluator.values[chain.pattern.row[state]])
+    for state in short(0, len(values)):
+        values[state] = value = narrow(evaluator.values[chain.pattern.row[state]])
         size = _largest(abs(value), size)
-    for pair in count(len(out.policy)):
-        out.policy[pair] = narrow(evaluator.policy[pair])
-    out.error[0] = error = residual * horizon if residual else 0.0
-    out.error[1] = residual
+    error[0] = residual * horizon if residual else 0.0
     in_range = everywhere(horizon < _LONGEST_EPISODE) or wide.is_wide(evaluator.values[0])
-    return in_range and everywhere(size < np.inf) and everywhere(error <= _ITERATED_ACCURACY * size)
+    return (
+        in_range and everywhere(size < np.inf) and everywhere(error[0] <= _ITERATED_ACCURACY * size)
+    )
 
 
 @helper
@@ -182,7 +192,7 @@ def _horizon(model: Dynamics, evaluator: Evaluator) -> float:
 
 
 @kernel
-def back_up(model: Dynamics, out: Measures, first: int, stop: int) -> None:
+def _back_up(model: Dynamics, policy: Numbers, out: Measures, first: int, stop: int) -> None:
     """Q-values and advantages from the values, for the states in a range."""
     residual = out.error[1]
     for state in short(first, stop):
@@ -195,7 +205,7 @@ def back_up(model: Dynamics, out: Measures, first: int, stop: int) -> None:
             out.q[pair] = q = model.reward[pair] + model.discount * ahead
             noise = TIE * (abs(model.reward[pair]) + model.discount * size) + 4 * residual
             advantage = q - out.values[state]
-            out.noise[pair] = noise
+            out.policy[pair], out.noise[pair] = narrow(policy[pair]), noise
             out.advantages[pair] = where(abs(advantage) < noise, 0.0, advantage)
 
 

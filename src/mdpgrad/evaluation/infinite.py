@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpgrad.arrays import NONE, Floats, Indices, Mask, owners, per_row
+from mdpgrad.arrays import Floats, Indices, Mask, owners, per_row
 from mdpgrad.evaluation.evaluator import TIE, measured
 from mdpgrad.evaluation.plan import Plan
 from mdpgrad.model.dynamics import Dynamics
@@ -22,20 +22,21 @@ class Infinities(NamedTuple):
     of_class: Floats
 
 
-def infinities(model: Dynamics, classes: Indices, policy: Floats) -> Infinities:
-    """The infinite values of a positive policy whose recurrent `classes` are given."""
-    own = np.zeros(model.n_states)
-    state = owners(model.first)
-    closed = classes[state] != NONE
-    earning = np.isin(classes, classes[state[closed & (model.reward > 0)]])
-    losing = np.isin(classes, classes[state[closed & (model.reward < 0)]])
+def infinities(model: Dynamics, plan: Plan, policy: Floats, must_end: bool) -> Infinities | None:
+    """The infinite values of a positive policy, if any. If it `must_end`, every class is -inf."""
+    classes = plan.classes
+    if classes is None or not (plan.closed if must_end else model.reward[plan.closed]).any():
+        return None
+    own, state = np.zeros(model.n_states), owners(model.first)
+    earning = np.isin(classes, classes[state[plan.closed & (model.reward > 0) & (not must_end)]])
+    losing = np.isin(classes, classes[state[plan.closed & ((model.reward < 0) | must_end)]])
     own[earning], own[losing] = np.inf, -np.inf
     if (mixed := earning & losing).any():
         own[mixed] = _drift(model, classes, policy, mixed)
-    return Infinities(spread_back(model, own), own)
+    return Infinities(_spread_back(model, own), own)
 
 
-def spread_back(model: Dynamics, own: Floats) -> Floats:
+def _spread_back(model: Dynamics, own: Floats) -> Floats:
     """For each state, the sum of the infinities and NaNs in `own` that it can reach."""
     values = np.zeros(model.n_states)
     if own.any():

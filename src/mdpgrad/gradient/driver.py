@@ -11,18 +11,26 @@ from mdpgrad.arrays import Floats, Integers
 from mdpgrad.compiled import variant
 from mdpgrad.compiled.cache import is_ours
 from mdpgrad.errors import ModelError, PrecisionError
-from mdpgrad.evaluation.evaluate import plan_of
+from mdpgrad.evaluation.evaluate import plan_of, positive_infinities
 from mdpgrad.evaluation.evaluator import Measures, evaluators, is_large, measure_on_threads
-from mdpgrad.evaluation.infinite import infinities
 from mdpgrad.gradient.fits import Regression
-from mdpgrad.gradient.loop import ANSWERED, ASK, BAD_STEP, INSIDE, UNMEASURED, Log, Rules, advance
+from mdpgrad.gradient.loop import (
+    ANSWERED,
+    ARRIVED,
+    ASK,
+    BAD_STEP,
+    INSIDE,
+    UNMEASURED,
+    Log,
+    Rules,
+    advance,
+)
 from mdpgrad.gradient.methods import Method
 from mdpgrad.gradient.pieces import Iterate, Step
 from mdpgrad.gradient.spaces import LogLinear, Simplex, Softmax
 from mdpgrad.gradient.steps import Constant, Normalized, Schedule
 from mdpgrad.gradient.updates import Advantages, Shortfalls
 from mdpgrad.model.mdp import MDP
-from mdpgrad.model.policy import read_policy
 
 _CHUNK_SECONDS = 0.02
 #: The first chunk touches about this many transitions and parameters.
@@ -63,8 +71,8 @@ class Driver:
         assert isinstance(space, Softmax | Simplex)
         return space[0]
 
-    def run(self, last: int, total: int | None) -> None:
-        """Go on until iterate `last` has been measured."""
+    def run(self, last: int, total: int | None) -> bool:
+        """Go on until iterate `last` has been measured, and say whether the target came first."""
         while (k := int(self.log.position[0])) <= last:
             progress.report(k, total)
             stop = min(k + self._chunk, last + 1)
@@ -73,6 +81,9 @@ class Driver:
             speed_up = _CHUNK_SECONDS / (time.perf_counter() - began + 1e-9)
             self._chunk = max(1, int(min(self._chunk, last + 1) * min(speed_up, 16)))
             self._check(status)
+            if status == ARRIVED:
+                return True
+        return False
 
     def _advance(self, mode: int, stop: int) -> int:
         state = self.model, self._evaluator, self.measures, self.rules, self.at, self.log
@@ -128,13 +139,11 @@ def _needs_visitation(rules: Rules) -> bool:
 
 
 def _refuse_infinite(mdp: MDP) -> None:
-    model, plan = mdp._dynamics, plan_of(mdp)
-    if plan.classes is None or not model.reward[plan.closed].any():
+    if (found := positive_infinities(mdp)) is None:
         return
-    found = infinities(model, plan.classes, read_policy(mdp._pairs, mdp.uniform_policy()))
     states = mdp._pairs.states
     raise ModelError(
         f"policy gradient needs finite values, but every positive policy has an infinite or "
-        f"undefined total reward at {states.names(found.values != 0)}, because the rewards never "
-        f"stop at {states.names(found.of_class != 0)}. Use solve, a discount below 1, or terminal="
+        f"undefined total reward at {states.names(found.values != 0)}, because the episode never "
+        f"ends at {states.names(found.of_class != 0)}. Use solve, a discount below 1, or terminal="
     )

@@ -12,7 +12,7 @@ from mdpgrad.gradient.pieces import Estimator, Iterate, Space, Step, Update
 from mdpgrad.model.dynamics import Dynamics
 
 #: Why the loop returned.
-PAUSED, UNMEASURED, BAD_STEP = range(3)
+PAUSED, UNMEASURED, BAD_STEP, ARRIVED = range(4)
 #: Who measures: the loop; or its caller, who is to be asked, or has just answered.
 INSIDE, ASK, ANSWERED = range(3)
 
@@ -29,7 +29,8 @@ class Rules(NamedTuple):
 class Log(NamedTuple):
     """The iterations to record, and what has been recorded. Each column has one spare row.
 
-    `position` holds the current iteration and the next row to fill. No step follows `last`.
+    `position` holds the current iteration and the next row to fill. No step follows `last`, or a
+    value that reaches `target`.
     """
 
     iteration: Integers
@@ -37,6 +38,7 @@ class Log(NamedTuple):
     step: Floats
     position: Integers
     last: int
+    target: float = np.inf
 
 
 @kernel
@@ -66,12 +68,14 @@ def advance(
         log.step[row] = step = pieces.size(rules.step, k, at)
         if not 0 <= step < np.inf:
             return BAD_STEP
-        if k == log.iteration[row]:
-            value = 0.0
-            for state in short(0, len(at.values)):
-                value += at.initial[state] * at.values[state]
-            log.value[row], log.position[1] = value, row + 1
+        value = 0.0
+        for state in short(0, len(at.values)):
+            value += at.initial[state] * at.values[state]
+        log.value[row], log.position[0] = value, k + 1
+        if value >= log.target:
+            log.iteration[row], log.position[1] = k, row + 1
+            return ARRIVED
+        log.position[1] += k == log.iteration[row]
         if k < log.last:
             pieces.move(rules.space, at, step)
-        log.position[0] = k + 1
     return PAUSED

@@ -22,7 +22,7 @@ from mdpgrad.gradient.updates import (
     QValues,
     Shortfalls,
 )
-from mdpgrad.model.checks import as_floats, number
+from mdpgrad.model.checks import as_floats
 from mdpgrad.model.mdp import MDP
 from mdpgrad.model.policy import read_policy
 
@@ -130,7 +130,7 @@ class DirectPG(Method):
     floor: float = 0.0
 
     def recipe(self, mdp: MDP, start: Any) -> Recipe:
-        floor = number(self.floor, "floor", 0, 1 / np.diff(mdp._pairs.first).max())
+        floor = mdp._pairs.checked_floor(self.floor)
         if floor == 0 and mdp.discount == 1:
             raise ModelError(
                 "at discount 1, DirectPG needs a floor above 0, because the value can jump where "
@@ -145,7 +145,7 @@ def _doubling(mdp: MDP) -> Step:
 
 
 def _positive(mdp: MDP, start: Any) -> Floats:
-    weights = read_policy(mdp._pairs, mdp.uniform_policy() if start is None else start)
+    weights = mdp._pairs.uniform if start is None else read_policy(mdp._pairs, start)
     if not weights.all():
         raise ModelError(
             f"start gives probability 0 to {mdp._pairs.name(np.argmin(weights))}, "

@@ -1,17 +1,51 @@
 """The result of `optimize`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-from mdpgrad.arrays import Floats
+from mdpgrad.arrays import Floats, frozen
+from mdpgrad.errors import Error
 from mdpgrad.evaluation.results import PolicyResult
 from mdpgrad.gradient.methods import Method
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from matplotlib.axes import Axes
+    from polars import DataFrame
+
+    from mdpgrad.gradient.limits import Limits
+
+
+class History(Mapping[str, NDArray[Any]]):
+    """Recorded columns by name. `"gap"` needs the optimum, so it is found when first read."""
+
+    def __init__(self, columns: dict[str, NDArray[Any]], gaps: "Callable[[], Floats]") -> None:
+        self._columns, self._gaps = {name: frozen(part) for name, part in columns.items()}, gaps
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        if name == "gap" and name not in self._columns:
+            self._columns[name] = frozen(self._gaps())
+        if name not in self._columns:
+            raise KeyError(f"no column {name!r}; there are {', '.join(self)}")
+        return self._columns[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in list(self)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(dict.fromkeys(["iteration", "value", "gap", *self._columns]))
+
+    def __len__(self) -> int:
+        return len({"gap", *self._columns})
+
+    def __repr__(self) -> str:
+        return f"History({', '.join(self)}; {len(self['iteration']):,} records)"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,15 +59,49 @@ class Run(PolicyResult):
     method: Method
     iterations: int
     parameters: Floats
-    history: Mapping[str, NDArray[Any]]
+    history: History
+    _limits: "Limits"
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the learning curve."""
+    @property
+    def gap(self) -> float:
+        """How far `value` falls short of the optimum."""
+        return float(self._limits.gaps(self.value))
+
+    @property
+    def limit(self) -> float:
+        """The best value in reach of a tabular policy of this method's kind."""
+        return self._limits.limit.value
+
+    def history_frame(self) -> "DataFrame":
+        """`history` as a Polars table."""
+        import polars as pl
+
+        return pl.DataFrame(dict(self.history))
+
+    def plot(self, column: str = "gap", ax: "Axes | None" = None) -> "Axes":
+        """Draw one column of the history; the gap on a log axis, with the method's limit."""
         from mdpgrad import plots
 
-        return plots.curve(
-            self.history["iteration"], self.history["value"], "value", repr(self.method), ax
+        steps, label = self.history["iteration"], repr(self.method)
+        if column == "gap" and not self._standing():
+            column = "value"
+        if column != "gap":
+            return plots.curve(steps, self.history[column], column, label, ax)
+        scale = max(abs(self._limits.optimum.value), abs(self.history["value"]).min())
+        return plots.gap_curve(
+            steps, self.history["gap"], scale, self._limits.shortfall(), label, ax
         )
 
+    def _standing(self) -> dict[str, float]:
+        """The optimum, the gap, and the limit if it differs; or nothing, if not to be had."""
+        with suppress(Error):
+            if np.isfinite(self.gap):
+                limit = self._limits.shortfall()
+                found = {"optimum": self._limits.optimum.value, "gap": float(f"{self.gap:.3g}")}
+                return found | ({limit[0]: self.limit} if limit else {})
+        return {}
+
     def __repr__(self) -> str:
-        return f"Run({self.method!r}: {self._headline()} after {self.iterations:,} iterations)"
+        standing = "".join(f"; {name} {number:.10g}" for name, number in self._standing().items())
+        length = f"after {self.iterations:,} iterations"
+        return f"Run({self.method!r}: {self._headline()} {length}{standing})"

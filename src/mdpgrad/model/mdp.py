@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import numpy as np
 
-from mdpgrad.arrays import Floats, Mask, frozen, offsets
+from mdpgrad.arrays import Floats, Mask, frozen, offsets, owners
 from mdpgrad.errors import ModelError
 from mdpgrad.model.checks import as_floats, distributions, number
 from mdpgrad.model.dynamics import Dynamics
 from mdpgrad.model.from_arrays import check_unpaid, gather, read_arrays, reward_table
-from mdpgrad.model.from_rows import group, read_rows
+from mdpgrad.model.from_rows import Columns, group, read_rows
 from mdpgrad.model.grid import Grid
 from mdpgrad.model.labels import Labels
 from mdpgrad.model.outcomes import Outcomes
@@ -43,6 +43,9 @@ class MDP:
     _pairs: Pairs
     _outcomes: Outcomes
     _dynamics: Dynamics
+    #: Whether a policy that may never end is worth the worst infinity.
+    _must_end: bool
+    _longest_row: int
     _facts: dict[Hashable, Any]
 
     def __init__(
@@ -83,6 +86,8 @@ class MDP:
         """A changed copy, which shares the transitions and the plans made for them."""
         outcomes, dynamics = self._outcomes, self._dynamics
         if discount is not None:
+            if self._must_end and discount != 1:
+                raise ModelError("a model whose goal must be reached has discount 1")
             dynamics = dynamics._replace(discount=number(discount, "discount", 0, 1))
         if rewards is not None:
             table = reward_table(rewards, self._pairs.shape)
@@ -152,7 +157,18 @@ class MDP:
 
     def uniform_policy(self) -> Floats:
         """The `(S, A)` table that picks each available action equally often."""
-        return self._pairs.table(1 / np.diff(self._pairs.first)[self._pairs.state])
+        return self._pairs.table(self._pairs.uniform)
+
+    def _columns(self) -> Columns:
+        """The transitions as they were given, one to a row."""
+        outcomes, pair = self._outcomes, owners(self._outcomes.bounds)
+        places = self._pairs.state[pair], self._pairs.action[pair], outcomes.successor
+        state, action, successor = (place.astype(np.int64) for place in places)
+        reward = outcomes.reward if outcomes.rewards_vary else outcomes.reward[pair]
+        ends = (
+            np.zeros(len(pair), dtype=bool) if outcomes.terminated is None else outcomes.terminated
+        )
+        return Columns(state, action, successor, outcomes.probability, reward, ends)
 
     def _signed(self, amounts: Floats) -> Floats:
         """Turns the user's units into rewards, and back."""
@@ -185,6 +201,7 @@ def assemble(
     initial: Any = None,
     minimize: bool = False,
     grid: Grid | None = None,
+    must_end: bool = False,
 ) -> MDP:
     """Check the parts of a model and put them together. Every reader ends here."""
     discount = number(discount, "discount", 0, 1)
@@ -197,6 +214,8 @@ def assemble(
         _pairs=pairs,
         _outcomes=outcomes,
         _dynamics=outcomes.dynamics(pairs.first, -1.0 if minimize else 1.0, discount),
+        _must_end=must_end,
+        _longest_row=int(np.diff(outcomes.bounds).max(initial=0)),
         _facts={},
     )
     return mdp

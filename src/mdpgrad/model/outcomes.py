@@ -61,6 +61,13 @@ class Outcomes(NamedTuple):
         low, high = (per_row(end, self.reward, self.bounds) for end in (np.minimum, np.maximum))
         return np.where(low == high, low, mean)
 
+    def cancelled(self, means: Floats) -> Floats:
+        """By pair, how much of its rewards' size is lost in their nonzero mean; or nothing."""
+        if not self.rewards_vary or self.reward.min() >= 0 or self.reward.max() <= 0:
+            return np.zeros(0)
+        sizes = per_row(np.add, self.probability * abs(self.reward), self.bounds)
+        return np.where(means == 0, 0, np.maximum(sizes - abs(means), 0))
+
     def dynamics(self, first: Indices, sign: float, discount: float) -> Dynamics:
         """The engine's form: ending outcomes become a stop probability."""
         bounds, successor, probability = self.bounds, self.successor, self.probability

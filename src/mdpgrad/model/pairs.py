@@ -8,8 +8,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpgrad.arrays import Indices, Integers, Mask, indices, offsets, owners
+from mdpgrad.arrays import Floats, Indices, Integers, Mask, indices, offsets, owners
 from mdpgrad.errors import ModelError
+from mdpgrad.model.checks import number
 from mdpgrad.model.labels import Labels
 
 
@@ -57,6 +58,16 @@ class Pairs:
     def terminal(self) -> Mask:
         """The states that take no action."""
         return np.asarray(self.first[1:] == self.first[:-1])
+
+    @property
+    def uniform(self) -> Floats:
+        """The probability of each pair under the uniform policy."""
+        counts = np.diff(self.first)
+        return np.repeat(1 / np.maximum(counts, 1), counts)
+
+    def checked_floor(self, floor: Any) -> float:
+        """A least probability that every state can give to all of its actions."""
+        return number(floor, "floor", 0, 1 / np.diff(self.first).max(initial=1))
 
     def table(self, entries: NDArray[Any], fill: float = 0) -> NDArray[Any]:
         """One entry per pair, laid out as `(S, A)`."""

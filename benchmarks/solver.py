@@ -1,0 +1,125 @@
+"""`solve` to 1e-6 in every state. Each run gets a fresh model, whose loading is not timed.
+
+Our planning and certificate are counted. A peer's setting counts only if its values are right.
+Pass SOLVER_INSTANCES=regex in the environment to run part of the suite.
+"""
+
+import multiprocessing
+import os
+import re
+from functools import partial
+
+import numpy as np
+
+import mdpgrad as mg
+from benchmarks.adapters import MdpSolver, QuantEcon, Storm
+from benchmarks.instances import SUITE, shuffled
+from benchmarks.timing import Row, seconds
+
+TOLERANCE, PATIENCE = 1e-6, 30
+
+
+class Ours:
+    def __init__(self, P, R, gamma):
+        self.mdp = mg.MDP(P, R, gamma)
+
+    def solve(self):
+        self.solution = mg.solve(self.mdp, atol=TOLERANCE, rtol=0)
+
+    def result(self):
+        return self.solution.values, self.solution.action_indices
+
+
+class Induction(QuantEcon):
+    """QuantEcon's backward induction, which must be told the depth."""
+
+    def solve(self, depth):
+        from quantecon.markov import backward_induction
+
+        self.values, self.policies = backward_induction(self.model, depth)
+
+    def result(self):
+        return self.values[0], self.policies[0]
+
+
+def settings(name, P, R):
+    """The peers' settings that are best, or close to it, on this family."""
+
+    def mpi(*lengths, peer=QuantEcon):
+        return {f"QuantEcon mpi, k={k}": (peer, {"k": k}) for k in lengths}
+
+    family = name.split("_")[0]
+    if family == "dense":
+        return mpi(2, 3, 5, peer=partial(QuantEcon, dense=True))
+    if family.startswith("garnet"):
+        lengths = (3, 5, 10) if family == "garnet20" else (7, 10, 15)
+        return (
+            mpi(*lengths) | {"mdpsolver mpi": (MdpSolver, {})} if len(R) <= 1e4 else mpi(*lengths)
+        )
+    if family == "inventory":
+        return {"QuantEcon pi": (QuantEcon, {"method": "pi"})}
+    if family == "tandem":
+        return mpi(100, 300) | {"QuantEcon pi": (QuantEcon, {"method": "pi"})}
+    if family == "tree":
+        return {"QuantEcon induction": (Induction, {"depth": round(np.log10(len(R))) + 1})}
+    optimistic = {"method": "OPTIMISTIC_VALUE_ITERATION"}
+    if family == "maze":
+        return {"Storm optimistic": (Storm, optimistic), "Storm default": (Storm, {})}
+    if name.endswith("g1"):
+        goal = np.bincount(
+            P[np.flatnonzero(R.ravel() > 0.5)].indices, P[np.flatnonzero(R.ravel() > 0.5)].data
+        ).argmax()
+        unsound = {"method": "VALUE_ITERATION", "sound": False, "precision": 1e-10}
+        return {"Storm unsound, 1e-10": (partial(Storm, goal=goal), unsound)}
+    return mpi(20) | {
+        "Storm default": (Storm, {}),
+        "Storm with a sink": (partial(Storm, sink=True), {}),
+    }
+
+
+def best_time(instance, build, options, truth):
+    """The best of several runs, or None if the answer is wrong."""
+    times = []
+    while len(times) < 2 or (len(times) < 9 and sum(times) < 1):
+        solver = build(*instance)
+        times.append(seconds(partial(solver.solve, **options)))
+        if abs(solver.result()[0] - truth).max() > TOLERANCE:
+            return None
+        if times[-1] > 10:
+            break
+    return min(times)
+
+
+def finishes(instance, build, options):
+    """Storm cannot be interrupted, so a run that may be endless is first tried in a child."""
+    child = multiprocessing.get_context("spawn").Process(
+        target=attempt, args=(instance, build, options)
+    )
+    child.start()
+    child.join(PATIENCE)
+    child.kill()
+    return child.exitcode == 0
+
+
+def attempt(instance, build, options):
+    build(*instance).solve(**options)
+
+
+def compare(name, label, instance):
+    truth = mg.solve(mg.MDP(*instance), atol=TOLERANCE / 20, rtol=0).values
+    ours, times = best_time(instance, Ours, {}, truth), {}
+    for setting, (build, options) in settings(name, *instance[:2]).items():
+        risky = name in ("lake_1e5_g1", "maze_1e6_g1")
+        if not risky or finishes(instance, build, options):
+            times[setting] = best_time(instance, build, options, truth)
+    right = {setting: time for setting, time in times.items() if time}
+    rival = min(right, key=right.get, default=f"none is right in {PATIENCE} s")
+    return Row(label, ours, rival, right.get(rival))
+
+
+def rows():
+    for name in sorted(SUITE):
+        if re.search(os.environ.get("SOLVER_INSTANCES", "1e[345]"), name):
+            instance = SUITE[name]()
+            yield compare(name, name, instance)
+            yield compare(name, f"{name}, shuffled", shuffled(*instance))

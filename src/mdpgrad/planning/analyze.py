@@ -1,0 +1,178 @@
+"""`analyze`: what a model's structure says before anything is run on it."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mdpgrad.arrays import NONE, Mask, frozen
+from mdpgrad.errors import Error
+from mdpgrad.evaluation.evaluate import checked, positive_infinities
+from mdpgrad.evaluation.results import label_column
+from mdpgrad.model.mdp import MDP
+from mdpgrad.planning.problem import Problem
+from mdpgrad.planning.reduction import Policies, Reduction
+from mdpgrad.planning.solve import solve, sorted_ends
+from mdpgrad.structure.attractors import attract
+from mdpgrad.structure.components import recurrent_classes
+from mdpgrad.structure.end_components import EndComponents, end_components
+from mdpgrad.structure.graph import blank, reachable, reverse, spread, state_graph
+
+if TYPE_CHECKING:
+    from polars import DataFrame
+
+Pair = tuple[Hashable, Hashable]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Analysis:
+    """Facts about `mdp`, each found when first read. Masks are by state."""
+
+    MASKS = (
+        "recurrent",
+        "unreachable",
+        "dead_ends",
+        "infinite_when_positive",
+        "beyond_policy_gradient",
+    )
+
+    mdp: MDP
+
+    @cached_property
+    def recurrent(self) -> Mask:
+        """The states that every positive policy returns to for ever, and the terminal ones."""
+        return frozen(np.not_equal(recurrent_classes(self.mdp._dynamics), NONE))
+
+    @cached_property
+    def end_components(self) -> tuple[dict[Hashable, list[Hashable]], ...]:
+        """The largest sets that a policy can stay in, each as its states and their actions."""
+        pairs, found = self.mdp._pairs, self._components
+        groups: dict[int, dict[Hashable, list[Hashable]]] = {}
+        for pair in np.flatnonzero(found.inside):
+            state, action = pairs.label(pair)
+            groups.setdefault(found.label[pairs.state[pair]], {}).setdefault(state, []).append(
+                action
+            )
+        return tuple(groups.values())
+
+    @property
+    def every_policy_finite(self) -> bool:
+        """Whether no policy has an infinite or undefined value anywhere."""
+        return not self._endless.any()
+
+    @cached_property
+    def witness(self) -> tuple[Pair, ...]:
+        """A cycle of `(state, action)` that shows why not, or nothing."""
+        if self.every_policy_finite:
+            return ()
+        pairs, model = self.mdp._pairs, self.mdp._dynamics
+        pair, inflow = int(np.argmax(self._endless)), self._reduction.inflow
+        start = pairs.state[pair]
+        choice = attract(model, inflow, self._components.inside, np.arange(model.n_states) == start)
+        used = np.isin(np.arange(len(pairs)), choice)
+        queue, distance = blank(model.n_states), blank(model.n_states)
+        queue[0], distance[start] = start, 0
+        spread(reverse(state_graph(model, used)), queue, 0, 1, distance)
+        cycle = []
+        while pair != NONE:
+            cycle.append(pairs.label(pair))
+            successors = model.successor[model.moves[pair] : model.moves[pair + 1]]
+            pair = choice[successors[np.argmin(distance[successors])]]
+        return tuple(cycle)
+
+    @cached_property
+    def unreachable(self) -> Mask:
+        """The states in which no episode from the start distribution can be."""
+        graph = state_graph(self.mdp._dynamics)
+        seen, rows = reachable(graph, self.mdp.initial > 0), self.mdp._columns()
+        seen[rows.successor[seen[rows.state] & (rows.probability > 0)]] = True
+        return frozen(~seen)
+
+    @cached_property
+    def dead_ends(self) -> Mask:
+        """The states where every policy risks an infinite loss, or a total that is undefined."""
+        return self._nowhere if self.every_policy_finite else frozen(~self._reduction.winning[0])
+
+    @cached_property
+    def infinite_when_positive(self) -> Mask:
+        """The states where no positive policy is finite. If there are any, `optimize` refuses."""
+        found = positive_infinities(self.mdp)
+        return self._nowhere if found is None else frozen(np.not_equal(found.values, 0))
+
+    @cached_property
+    def beyond_policy_gradient(self) -> Mask:
+        """The states where the optimum, V*, is above the best proper value, V+*.
+
+        The optimum there waits for ever, which no positive policy comes close to.
+        """
+        mdp = self.mdp
+        if not self._may_idle:
+            return self._nowhere
+        best, proper = (solve(mdp, rtol=1e-9, proper=proper) for proper in (False, True))
+        low, high = (
+            sorted_ends(mdp, best.lower, best.upper),
+            sorted_ends(mdp, proper.lower, proper.upper),
+        )
+        return frozen(low[0] > high[1])
+
+    def to_frame(self) -> "DataFrame":
+        """A Polars table of the masks, with a row per state."""
+        import polars as pl
+
+        masks = {name: getattr(self, name) for name in self.MASKS}
+        return pl.DataFrame({"state": label_column(self.mdp.states), **masks})
+
+    def summary(self) -> dict[str, str]:
+        """Each fact in words."""
+        labels = self._components.label
+        steps = [f"{state!r} -{action}->" for state, action in self.witness]
+        cycle = " ".join(steps if len(steps) <= 8 else [*steps[:8], "..."])
+        facts = {
+            "end components": f"{len(np.unique(labels[labels != NONE])):,}",
+            "every policy finite": f"no: {cycle} {self.witness[0][0]!r}" if cycle else "yes",
+        }
+        for name in self.MASKS:
+            try:
+                mask = getattr(self, name)
+                words = self.mdp._pairs.states.names(mask) if mask.any() else "none"
+            except Error as error:
+                words = f"unknown, as {error}"
+            facts[name.replace("_", " ")] = words
+        return facts
+
+    def __repr__(self) -> str:
+        lines = "".join(f"  {name}: {words}\n" for name, words in self.summary().items())
+        return f"Analysis(\n{lines})"
+
+    @property
+    def _may_idle(self) -> bool:
+        """Whether a policy can wait for ever, for free, where a positive one would pay to leave."""
+        if self.mdp.discount < 1 or self.mdp._dynamics.reward.min(initial=0) >= 0:
+            return False
+        return bool((self._reduction.rests & ~self.recurrent).any())
+
+    @property
+    def _nowhere(self) -> Mask:
+        return frozen(np.zeros(self.mdp.n_states, dtype=bool))
+
+    @cached_property
+    def _components(self) -> EndComponents:
+        return end_components(self.mdp._dynamics, np.ones(len(self.mdp._pairs), dtype=bool))
+
+    @cached_property
+    def _endless(self) -> Mask:
+        """The pairs that a policy can repeat for ever, to an infinite total."""
+        costly = (self.mdp._dynamics.reward != 0) | self.mdp._must_end
+        return np.asarray(self._components.inside & costly & (self.mdp.discount == 1))
+
+    @cached_property
+    def _reduction(self) -> Reduction:
+        policies = Policies.NOWHERE if self.mdp._must_end else Policies.ANYWHERE
+        return Reduction(Problem.of(self.mdp), policies)
+
+
+def analyze(mdp: MDP) -> Analysis:
+    """The model's recurrent states, end components and dead ends, and policy gradient's reach."""
+    return Analysis(checked(mdp))

@@ -1,0 +1,74 @@
+"""`certify`: how far a given policy is from optimal."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mdpgrad.arrays import ROUNDOFF, Floats
+from mdpgrad.errors import PrecisionError
+from mdpgrad.evaluation.evaluate import evaluate
+from mdpgrad.evaluation.results import PolicyResult, start_mean
+from mdpgrad.model.mdp import MDP
+from mdpgrad.planning.mixtures import mixed
+from mdpgrad.planning.optimum import optimum
+from mdpgrad.planning.problem import Problem, Tolerance
+from mdpgrad.planning.reduction import Policies
+from mdpgrad.planning.solve import Solution, default_atol, solve, sorted_ends
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Certificate(PolicyResult):
+    """In each state, the policy falls short of the `optimum` by `lower` to `upper`.
+
+    The shortfall is 0 where both have the same infinite value.
+    """
+
+    lower: Floats
+    upper: Floats
+    optimum: Solution
+
+    @property
+    def gap(self) -> float:
+        """The most that the policy can fall short from the start distribution."""
+        return start_mean(self.mdp, self.upper) * (1 + 64 * ROUNDOFF)
+
+    def _by_state(self) -> dict[str, Any]:
+        return super()._by_state() | {"gap_lower": self.lower, "gap_upper": self.upper}
+
+    def __repr__(self) -> str:
+        return (
+            f"Certificate({self._headline()}; at most {self.gap:.3g} from optimal, and at most "
+            f"{self.upper.max():.3g} in any state)"
+        )
+
+
+def certify(mdp: MDP, policy: Any, *, rtol: float = 1e-9, atol: float | None = None) -> Certificate:
+    """Sound bounds on how far `policy` is from optimal, in every state.
+
+    `rtol` and `atol` are as in `solve`, but only aims: where they are out of reach, the bounds are
+    wider.
+    """
+    own = evaluate(mdp, policy)
+    try:
+        best = solve(mdp, rtol=rtol, atol=atol)
+    except PrecisionError as error:
+        if error.result is None:
+            raise
+        best = error.result
+    values = mdp._signed(own.values)
+    moving = np.isfinite(values) & (own.transient | (mdp.discount < 1))
+    chain = mixed(Problem.of(mdp), own._weights * moving[mdp._pairs.state])
+    tolerance = Tolerance(default_atol(mdp) if atol is None else atol, rtol)
+    found, _ = optimum(chain, Policies.ANYWHERE, tolerance)
+    least, most = (np.where(moving, end, values) for end in (found.lower, found.upper))
+    low, high = sorted_ends(mdp, best.lower, best.upper)
+    lower, upper = (
+        _excess(low, most) * (1 - 4 * ROUNDOFF),
+        _excess(high, least) * (1 + 4 * ROUNDOFF),
+    )
+    return Certificate(mdp, own.values, own._weights, lower, upper, best)
+
+
+def _excess(first: Floats, second: Floats) -> Floats:
+    return np.subtract(first, second, out=np.zeros(len(first)), where=first > second)

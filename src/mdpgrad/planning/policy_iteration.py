@@ -1,0 +1,125 @@
+"""Policy iteration, with sweeps between its exact evaluations."""
+
+from functools import cached_property
+
+import numpy as np
+
+from mdpgrad.arrays import NONE, Floats, Indices, Mask
+from mdpgrad.compiled import threads
+from mdpgrad.evaluation.evaluator import Evaluator, evaluators, load, solve_values
+from mdpgrad.evaluation.plan import Plan
+from mdpgrad.model.dynamics import Dynamics
+from mdpgrad.planning.problem import chosen
+from mdpgrad.planning.sweeps import NO_SCREEN, SWITCH, Change, Policy, adopt, follow, improve
+from mdpgrad.structure.attractors import Inflow, attract
+from mdpgrad.structure.components import recurrent_classes
+from mdpgrad.structure.graph import reachable, reverse, state_graph
+
+#: With more moves per state than this, a sweep over all pairs costs as much as an evaluation.
+HEAVY = 100
+_MOST_EVALUATIONS = 1000
+
+
+class Trapped(Exception):
+    """A policy never leaves `states`."""
+
+    def __init__(self, choice: Indices, states: Mask) -> None:
+        self.choice, self.states = choice, states
+
+
+def check_ends(model: Dynamics, choice: Indices) -> None:
+    """Raise `Trapped` unless the policy ends from everywhere."""
+    if model.discount == 1:
+        closed = (recurrent_classes(model.restrict(chosen(model, choice))) != NONE) & (
+            choice != NONE
+        )
+        if closed.any():
+            raise Trapped(choice.copy(), closed)
+
+
+def made_to_end(model: Dynamics, choice: Indices) -> Indices:
+    """The same policy, except that it heads for an end wherever it could not have reached one."""
+    if model.discount < 1:
+        return choice
+    part, idle = model.restrict(chosen(model, choice)), model.first[1:] == model.first[:-1]
+    ends = idle.copy()
+    ends[choice != NONE] = part.stop > 0
+    fine = reachable(reverse(state_graph(part)), ends)
+    if fine.all():
+        return choice
+    everything = np.ones(len(model.reward), dtype=bool)
+    return np.where(fine, choice, attract(model, Inflow.of(model), everything, fine, stops=True))
+
+
+class PolicyIteration:
+    """A policy of `model` and its values. States without pairs are worth 0."""
+
+    def __init__(self, model: Dynamics) -> None:
+        self.model, self.policy = model, Policy.on(model)
+        self.values = np.zeros(model.n_states)
+        self.heavy = len(model.successor) > HEAVY * model.n_states
+        #: What an iterated evaluation left of its equations.
+        self.residual = 0.0
+
+    def adopt(self, choice: Indices, reward: Floats | None = None) -> None:
+        """Go on from this policy, and with these rewards."""
+        if reward is not None:
+            self.model = self.model._replace(reward=reward)
+        adopt(self.model, self.policy, choice)
+
+    def improve(self, switch: float = SWITCH) -> Change:
+        """One sweep over all pairs."""
+        job = self.model, self.policy, NO_SCREEN, (switch, 4 * self.residual), self.values
+        if not self.heavy:
+            return Change(*improve(*job, self.values, 0, len(self.values)))
+        self.values = np.empty_like(self.values)
+        work = len(self.model.successor)
+        return Change.over(threads.in_shares(work, len(self.values), improve, *job, self.values))
+
+    def follow(self, sweeps: int) -> None:
+        """Sweeps under the policy as it is."""
+        for _ in range(sweeps):
+            follow(self.policy, self.values, self.values, 0, len(self.values))
+
+    def advance(self, switch: float = SWITCH) -> Change:
+        """Improve an evaluated policy. Further sweeps carry the gains far, at little cost."""
+        first = change = self.improve(switch)
+        for _ in range(0 if self.heavy else 5):
+            if change.switched:
+                self.follow(3)
+                change = self.improve(switch)
+        return first
+
+    def evaluate(self) -> None:
+        """Make `values` the policy's own, or raise `Trapped`."""
+        mask, error = chosen(self.model, self.policy.choice), np.zeros(2)
+        self.values = values = np.empty(self.model.n_states)
+        if self._shared:
+            load(mask.astype(float), self._shared)
+        if not (self._shared and solve_values(self.model, self._shared, values, error)):
+            check_ends(self.model, self.policy.choice)
+            part = self.model.restrict(mask)
+            for evaluator in evaluators(part, Plan(part, self.policy.choice == NONE)):
+                load(np.ones(len(part.reward)), evaluator)
+                if solve_values(part, evaluator, values, error):
+                    break
+        self.residual = float(error[1])
+
+    def converge(self) -> None:
+        """Evaluate and improve until no action changes. The values are then the policy's own."""
+        for _ in range(_MOST_EVALUATIONS):
+            self.evaluate()
+            values = self.values.copy()
+            if not self.advance().switched:
+                self.values = values
+                return
+        self.evaluate()
+
+    @cached_property
+    def _shared(self) -> Evaluator | None:
+        """One plan for all policies, where each would fill in nearly as much as all together."""
+        model = self.model
+        if self.heavy or len(model.successor) < 1.5 * len(model.reward) > 100:
+            return None
+        layout = Plan(model, model.first[1:] == model.first[:-1]).cheapest
+        return None if layout.fill is None else Evaluator.on(model, layout)

@@ -1,0 +1,94 @@
+"""Finds bounds on a problem whose values are all finite, by the cheapest way that suffices."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from mdpgrad.arrays import Floats, Indices
+from mdpgrad.planning import exact, sweeps
+from mdpgrad.planning.certificate import around
+from mdpgrad.planning.perturbation import lower_bound, merged_upper_bound, upper_bound
+from mdpgrad.planning.policy_iteration import PolicyIteration, Trapped, made_to_end
+from mdpgrad.planning.problem import Bounds, Problem, Tolerance
+
+_SWEEPS_PER_ROUND = 8
+#: How close values must be to merge, in the order tried; 0 merges nothing.
+_CLOSENESS = 1e-12, 0.0, 1e-11, 1e-10, 1e-9, 1e-8
+
+
+def search(problem: Problem, depth: int, tolerance: Tolerance) -> tuple[Bounds, bool]:
+    """Sound bounds, and whether they meet the tolerance. Every cycle of the model must lose.
+
+    `depth` is the number of steps that news needs to reach every state, in their order.
+    """
+    model, iteration = problem.model, PolicyIteration(problem.model)
+    if not iteration.heavy:
+        sweeps.guess(model, iteration.values)
+    if found := _by_sweeps(problem, iteration, depth, tolerance):
+        return found, True
+    start = made_to_end(model, iteration.policy.choice).copy()
+    iteration.adopt(start)
+    try:
+        iteration.converge()
+    except Trapped:
+        # Rounding made a cycle look like a gain.
+        iteration.adopt(made_to_end(model, iteration.policy.choice))
+        iteration.evaluate()
+    values, choice = iteration.values, iteration.policy.choice.copy()
+    found = around(problem, values, choice)
+    if tolerance.met(found):
+        return found, True
+
+    found = _tighter(found, lower=lower_bound(problem, iteration, values, choice))
+    small = exact.is_small(model)
+    for closeness in _CLOSENESS if model.discount == 1 and not small else [0.0]:
+        if closeness:
+            found = _tighter(found, upper=merged_upper_bound(problem, values, choice, closeness))
+        else:
+            found = _tighter(found, upper=upper_bound(problem, iteration, values, choice))
+        if tolerance.met(found):
+            return found, True
+    if small:
+        with suppress(Trapped):
+            return exact.exact_bounds(problem, choice, tolerance), True
+    rounding = _rounding_level(problem, iteration, choice)
+    return found, bool((found.upper - found.lower <= tolerance.width(values) + rounding).all())
+
+
+def _by_sweeps(
+    problem: Problem, iteration: PolicyIteration, depth: int, tolerance: Tolerance
+) -> Bounds | None:
+    """Sweep for as long as news can still be on its way, and then for as long as it pays."""
+    model, patience = problem.model, 0 if iteration.heavy else 6 + depth // 20
+    costs = -model.reward[model.reward != 0] if model.discount == 1 else None
+    relief = 1 - model.discount if costs is None else float(costs.min(initial=np.inf))
+    before = np.inf
+    while True:
+        change, values = iteration.improve(), iteration.values
+        size = max(-change.low, change.high)
+        if (
+            relief > 0
+            and not tolerance.polish
+            and size <= relief * (tolerance.atol + tolerance.rtol)
+        ):
+            found = around(problem, values.copy(), iteration.policy.choice)
+            if tolerance.met(found):
+                return found
+        patience -= 1
+        if size == 0 or (patience < 0 and (iteration.heavy or not size < 0.6 * before)):
+            return None
+        before = size
+        iteration.follow(_SWEEPS_PER_ROUND)
+
+
+def _tighter(found: Bounds, lower: Floats | None = None, upper: Floats | None = None) -> Bounds:
+    lower = found.lower if lower is None else np.maximum(found.lower, lower)
+    upper = found.upper if upper is None else np.minimum(found.upper, upper)
+    return Bounds(np.clip(found.values, lower, upper), lower, upper, found.choice)
+
+
+def _rounding_level(problem: Problem, iteration: PolicyIteration, choice: Indices) -> Floats:
+    """How much of a value is lost when the policy's rewards, of either sign, are added up."""
+    iteration.adopt(choice, problem.margin(problem.slack))
+    iteration.evaluate()
+    return 100 * iteration.values

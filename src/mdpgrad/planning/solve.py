@@ -1,0 +1,156 @@
+"""`solve`: the optimum, with bounds that are proven."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mdpgrad.arrays import NONE, Floats, Integers, Mask, frozen, per_row
+from mdpgrad.errors import Error, PrecisionError, UndefinedValueError
+from mdpgrad.evaluation.evaluate import checked, q_values
+from mdpgrad.evaluation.evaluator import TIE
+from mdpgrad.evaluation.results import PolicyResult
+from mdpgrad.model.checks import number
+from mdpgrad.model.mdp import MDP
+from mdpgrad.planning.mixtures import floored
+from mdpgrad.planning.optimum import optimum
+from mdpgrad.planning.problem import Problem, Tolerance, chosen
+from mdpgrad.planning.reduction import NoOptimum, Policies
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+#: Models up to this size are solved to the last digit, which costs next to nothing.
+_ALWAYS_POLISHED = 128
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Solution(PolicyResult):
+    """In every state, the optimum and the value of `policy` both lie in [`lower`, `upper`].
+
+    `action_indices` gives the policy's action in each state, or -1 in a terminal one.
+    """
+
+    lower: Floats
+    upper: Floats
+    action_indices: Integers
+
+    @cached_property
+    def ties(self) -> Mask:
+        """The `(S, A)` mask of the actions that the bounds cannot tell from the best.
+
+        At discount 1, other mixtures of tied actions than `policy` can loop for ever.
+        """
+        mdp, model = self.mdp, self.mdp._dynamics
+        low, high = sorted_ends(mdp, self.lower, self.upper)
+        size = q_values(model._replace(reward=abs(model.reward)), abs(self.values))
+        blur = TIE * np.where(np.isfinite(size), size, 0)
+        best = per_row(np.fmax, q_values(model, low) - blur, model.first)
+        return frozen(mdp._pairs.table(q_values(model, high) + blur >= best[mdp._pairs.state]))
+
+    @property
+    def width(self) -> float:
+        """The largest distance between a state's bounds."""
+        differ = self.lower != self.upper
+        return float((self.upper[differ] - self.lower[differ]).max(initial=0))
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """The same as `plot_policy`."""
+        return self.plot_policy(ax)
+
+    def _by_pair(self) -> dict[str, Any]:
+        return super()._by_pair() | {"tied": self.ties.reshape(-1)[self.mdp._pairs.cells]}
+
+    def _by_state(self) -> dict[str, Any]:
+        return super()._by_state() | {"lower": self.lower, "upper": self.upper}
+
+    def __repr__(self) -> str:
+        return f"Solution({self._headline()}; every state certified to {self.width:.1e})"
+
+
+def solve(
+    mdp: MDP,
+    *,
+    rtol: float = 1e-6,
+    atol: float | None = None,
+    proper: bool = False,
+    floor: float = 0,
+) -> Solution:
+    """The optimal values, sound bounds on them, and a deterministic policy that earns them.
+
+    Args:
+        mdp: The model.
+        rtol: Each state's bounds lie at most `atol + rtol * abs(value)` apart. A width at the
+            rounding level of the rewards involved counts as met.
+        atol: By default 1e-9 times the size of the smallest nonzero reward.
+        proper: At discount 1, allow only policies that stay for ever nowhere but where every
+            positive policy does. That optimum is the limit of policy gradient.
+        floor: Allow only policies that give every available action at least this probability.
+
+    Raises:
+        UndefinedValueError: If a total reward has no value, or no proper policy attains it.
+        PrecisionError: If the tolerance is out of reach. Its `result` has the best sound bounds.
+    """
+    atol = default_atol(checked(mdp)) if atol is None else number(atol, "atol", 0)
+    tolerance = Tolerance(atol, number(rtol, "rtol", 0), mdp.n_states <= _ALWAYS_POLISHED)
+    return solve_to(checked(mdp), tolerance, proper, floor)
+
+
+def default_atol(mdp: MDP) -> float:
+    """1e-9 times the size of the smallest nonzero reward."""
+    sizes = abs(mdp._dynamics.reward)
+    return 1e-9 * float(sizes.min(where=sizes > 0, initial=sizes.max(initial=0)))
+
+
+def solve_to(mdp: MDP, tolerance: Tolerance, proper: bool = False, floor: float = 0) -> Solution:
+    """`solve`, with the tolerance as the solvers take it."""
+    pairs, problem = mdp._pairs, Problem.of(mdp)
+    if floor != 0:
+        problem = floored(problem, floor := pairs.checked_floor(floor))
+    policies = Policies.WHERE_ALL_DO if proper else Policies.ANYWHERE
+    try:
+        found, met = optimum(problem, Policies.NOWHERE if mdp._must_end else policies, tolerance)
+    except NoOptimum as failure:
+        raise _explain(mdp, failure) from None
+    values, lower, upper = (part[: mdp.n_states] for part in found[:3])
+    choice = found.choice[: mdp.n_states]
+    weights = chosen(mdp._dynamics, choice).astype(float)
+    if floor:
+        weights = floor + weights * np.maximum(1 - floor * np.diff(pairs.first)[pairs.state], 0)
+    actions = np.full(mdp.n_states, -1)
+    actions[choice != NONE] = pairs.action[choice[choice != NONE]]
+    solution = Solution(mdp, mdp._signed(values), weights, *sorted_ends(mdp, lower, upper), actions)
+    if not met:
+        with np.errstate(invalid="ignore"):
+            worst = np.nanargmax(upper - lower - tolerance.width(values))
+        raise PrecisionError(
+            f"floats cannot certify {pairs.states.name(worst)} more closely than "
+            f"[{solution.lower[worst]:.10g}, {solution.upper[worst]:.10g}], and the model is too "
+            "large for exact arithmetic; loosen the tolerance, or take this error's result",
+            solution,
+        )
+    return solution
+
+
+def sorted_ends(mdp: MDP, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+    """Bounds in rewards as bounds in the user's units, or back."""
+    return (0.0 - upper, 0.0 - lower) if mdp.minimize else (lower, upper)
+
+
+def _explain(mdp: MDP, failure: NoOptimum) -> Error:
+    pairs, cycle = mdp._pairs, failure.cycle[: mdp.n_states]
+    where, through = (
+        pairs.states.names(m[: mdp.n_states]) for m in (failure.states, cycle != NONE)
+    )
+    messages = {
+        "oscillates": f"the total reward is undefined: the rewards on the cycle through {through} "
+        "cancel but never stop",
+        "both": f"the total reward is undefined from {where}: no policy can rule out both an "
+        f"infinite loss and the infinite gain on the cycle through {through}",
+        "unattained": f"no policy that ends is best: it always pays to go round the cycle through "
+        f"{through} once more",
+    }
+    return UndefinedValueError(
+        messages[failure.cause], tuple(map(pairs.label, cycle[cycle != NONE]))
+    )
