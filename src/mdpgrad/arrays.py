@@ -46,14 +46,6 @@ def per_row(operation: np.ufunc, entries: Array, bounds: Indices, empty: float =
     return result
 
 
-def entries_of(bounds: Indices, rows: NDArray[Any]) -> tuple[Indices, Integers]:
-    """The bounds of the given rows once packed together, and where their entries come from."""
-    lengths = bounds[rows + 1] - bounds[rows]
-    packed = offsets(lengths)
-    shifts = bounds[rows].astype(np.int64) - packed[:-1]
-    return packed, np.repeat(shifts, lengths) + np.arange(packed[-1])
-
-
 def frozen(array: Array) -> Array:
     """A read-only view."""
     view = array.view()

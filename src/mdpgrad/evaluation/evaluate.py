@@ -17,6 +17,7 @@ from mdpgrad.model.mdp import MDP
 from mdpgrad.model.policy import read_policy
 from mdpgrad.structure.components import recurrent_classes
 from mdpgrad.structure.graph import reachable, state_graph
+from mdpgrad.structure.restriction import restrict
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,6 +33,7 @@ class Evaluation(PolicyResult):
     directly, to rounding.
     """
 
+    _weights: Floats
     visitation: Floats
     error_bound: float
     _q: Floats
@@ -40,7 +42,7 @@ class Evaluation(PolicyResult):
     @cached_property
     def recurrent(self) -> Mask:
         """The states that this policy returns to for ever, and the terminal ones."""
-        classes = recurrent_classes(self.mdp._dynamics.restrict(self._weights > 0))
+        classes = recurrent_classes(restrict(self.mdp._dynamics, self._weights > 0))
         return frozen(np.not_equal(classes, NONE))
 
     @property
@@ -126,7 +128,7 @@ def evaluate(mdp: MDP, policy: Any) -> Evaluation:
         out = _measure(mdp, model, plan_of(mdp), weights, used)
         q, occupancy = out.q, out.occupancy
     else:
-        part = model.restrict(used)
+        part = restrict(model, used)
         out = _measure(mdp, part, Plan.of(part), weights, used)
         q, occupancy = None, np.zeros(len(weights))
         occupancy[used] = out.occupancy

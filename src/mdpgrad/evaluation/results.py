@@ -22,7 +22,12 @@ class PolicyResult:
 
     mdp: MDP
     values: Floats
-    _weights: Floats
+
+    if TYPE_CHECKING:
+
+        @property
+        def _weights(self) -> Floats:
+            """The probability of each pair."""
 
     def __post_init__(self) -> None:
         for name, field in vars(self).items():

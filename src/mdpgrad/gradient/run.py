@@ -56,6 +56,7 @@ class Run(PolicyResult):
     `DirectPG`, of probabilities. `history` maps each column's name to its recorded values.
     """
 
+    _weights: Floats
     method: Method
     iterations: int
     parameters: Floats

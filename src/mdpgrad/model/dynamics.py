@@ -2,9 +2,7 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
-from mdpgrad.arrays import Floats, Indices, Mask, entries_of, offsets
+from mdpgrad.arrays import Floats, Indices
 
 
 class Dynamics(NamedTuple):
@@ -27,17 +25,3 @@ class Dynamics(NamedTuple):
     def n_states(self) -> int:
         """The number of states."""
         return len(self.first) - 1
-
-    def restrict(self, keep: Mask) -> "Dynamics":
-        """The model with the same states and only the `keep` pairs."""
-        pairs = np.flatnonzero(keep)
-        moves, source = entries_of(self.moves, pairs)
-        return Dynamics(
-            offsets(keep)[self.first],
-            moves,
-            self.successor[source],
-            self.probability[source],
-            self.stop[pairs],
-            self.reward[pairs],
-            self.discount,
-        )

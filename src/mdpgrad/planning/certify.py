@@ -24,6 +24,7 @@ class Certificate(PolicyResult):
     The shortfall is 0 where both have the same infinite value.
     """
 
+    _weights: Floats
     lower: Floats
     upper: Floats
     optimum: Solution

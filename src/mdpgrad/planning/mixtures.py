@@ -6,12 +6,13 @@ from mdpgrad.arrays import Floats, Mask, indices, offsets, owners, per_row
 from mdpgrad.errors import PrecisionError
 from mdpgrad.model.dynamics import Dynamics
 from mdpgrad.planning.problem import Problem
+from mdpgrad.structure.restriction import restrict
 
 
 def mixed(problem: Problem, weights: Floats) -> Problem:
     """One pair for each state that has weights: their mixture."""
     used = weights > 0
-    part, weights = problem.model.restrict(used), weights[used]
+    part, weights = restrict(problem.model, used), weights[used]
     acting: Mask = part.first[1:] > part.first[:-1]
     bounds = offsets(np.diff(part.first)[acting])
     probability = part.probability * np.repeat(weights, np.diff(part.moves))

@@ -36,8 +36,7 @@ def optimum(problem: Problem, policies: Policies, tolerance: Tolerance) -> tuple
     keep, node = np.ones(len(model.reward), dtype=bool), number_nodes(order, blank(len(order)))
     copy = quotient(model, node, keep, np.zeros_like(ends))
     (values, lower, upper, choice), met = search(problem.on(copy), depth, tolerance)
-    choice = np.append(copy.origin, NONE)[np.minimum(choice, len(copy.origin))]
-    return Bounds(values[node], lower[node], upper[node], choice[node]), met
+    return Bounds(values[node], lower[node], upper[node], copy.original(choice)[node]), met
 
 
 def _undiscounted(reduction: Reduction, tolerance: Tolerance) -> tuple[Bounds, bool]:
@@ -51,9 +50,8 @@ def _undiscounted(reduction: Reduction, tolerance: Tolerance) -> tuple[Bounds, b
     merged = quotient(model, node, reduction.winning[1], reduction.rests)
     found, met = search(problem.on(merged), depth, tolerance)
 
-    picks = np.append(merged.origin, NONE)[np.minimum(found.choice, len(merged.origin))]
     node = np.where(finite, node, 0)
-    lifted = reduction.lift(picks[picks != NONE], finite & (picks[node] == NONE))
+    lifted = reduction.lift(np.where(finite, merged.original(found.choice)[node], NONE))
     values, lower, upper = (np.where(finite, part[node], infinite) for part in found[:3])
     return Bounds(values, lower, upper, np.where(finite, lifted, choice)), met
 

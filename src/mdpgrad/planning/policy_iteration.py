@@ -10,10 +10,11 @@ from mdpgrad.evaluation.evaluator import Evaluator, evaluators, load, solve_valu
 from mdpgrad.evaluation.plan import Plan
 from mdpgrad.model.dynamics import Dynamics
 from mdpgrad.planning.problem import chosen
-from mdpgrad.planning.sweeps import NO_SCREEN, SWITCH, Change, Policy, adopt, follow, improve
+from mdpgrad.planning.sweeps import NO_SCREEN, SWITCH, Change, Policy, follow, improve
 from mdpgrad.structure.attractors import Inflow, attract
 from mdpgrad.structure.components import recurrent_classes
 from mdpgrad.structure.graph import reachable, reverse, state_graph
+from mdpgrad.structure.restriction import restrict
 
 #: With more moves per state than this, a sweep over all pairs costs as much as an evaluation.
 HEAVY = 100
@@ -30,7 +31,7 @@ class Trapped(Exception):
 def check_ends(model: Dynamics, choice: Indices) -> None:
     """Raise `Trapped` unless the policy ends from everywhere."""
     if model.discount == 1:
-        closed = (recurrent_classes(model.restrict(chosen(model, choice))) != NONE) & (
+        closed = (recurrent_classes(restrict(model, chosen(model, choice))) != NONE) & (
             choice != NONE
         )
         if closed.any():
@@ -41,7 +42,7 @@ def made_to_end(model: Dynamics, choice: Indices) -> Indices:
     """The same policy, except that it heads for an end wherever it could not have reached one."""
     if model.discount < 1:
         return choice
-    part, idle = model.restrict(chosen(model, choice)), model.first[1:] == model.first[:-1]
+    part, idle = restrict(model, chosen(model, choice)), model.first[1:] == model.first[:-1]
     ends = idle.copy()
     ends[choice != NONE] = part.stop > 0
     fine = reachable(reverse(state_graph(part)), ends)
@@ -65,7 +66,7 @@ class PolicyIteration:
         """Go on from this policy, and with these rewards."""
         if reward is not None:
             self.model = self.model._replace(reward=reward)
-        adopt(self.model, self.policy, choice)
+        self.policy.adopt(self.model, choice)
 
     def improve(self, switch: float = SWITCH) -> Change:
         """One sweep over all pairs."""
@@ -98,7 +99,7 @@ class PolicyIteration:
             load(mask.astype(float), self._shared)
         if not (self._shared and solve_values(self.model, self._shared, values, error)):
             check_ends(self.model, self.policy.choice)
-            part = self.model.restrict(mask)
+            part = restrict(self.model, mask)
             for evaluator in evaluators(part, Plan(part, self.policy.choice == NONE)):
                 load(np.ones(len(part.reward)), evaluator)
                 if solve_values(part, evaluator, values, error):

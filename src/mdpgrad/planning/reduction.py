@@ -6,14 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from mdpgrad.arrays import NONE, Floats, Indices, Mask, owners, per_row
+from mdpgrad.arrays import NONE, Floats, Indices, Mask, indices, owners, per_row
 from mdpgrad.model.dynamics import Dynamics
 from mdpgrad.planning.cycles import Cycles, find_cycles
 from mdpgrad.planning.problem import Problem
 from mdpgrad.structure.attractors import Inflow, almost_surely, attract, avoid, states_with
 from mdpgrad.structure.components import recurrent_classes
 from mdpgrad.structure.end_components import EndComponents, end_components
-from mdpgrad.structure.graph import Graph, blank, reachable, reverse, state_graph
+from mdpgrad.structure.graph import Graph, reachable, reverse, state_graph
 
 
 class Policies(Enum):
@@ -123,14 +123,15 @@ class Reduction:
             return np.where(homeward == NONE, choice, homeward)
         return choice
 
-    def lift(self, exits: Indices, resting: Mask) -> Indices:
-        """A policy from the pairs by which the merged states are left, one member's each."""
-        free, choice = self.free, blank(self.model.n_states)
-        choice[np.searchsorted(self.model.first, exits, side="right") - 1] = exits
-        if (free.states & ~resting & (choice == NONE)).any():
-            paths = attract(self.model, self.inflow, free.inside, choice != NONE)
+    def lift(self, picks: Indices) -> Indices:
+        """A policy from the pair by which each state's node is left, or `NONE` where it rests."""
+        model, free = self.model, self.free
+        choice = np.where((model.first[:-1] <= picks) & (picks < model.first[1:]), picks, NONE)
+        if (choice != picks).any():
+            paths = attract(model, self.inflow, free.inside, choice != NONE)
             np.minimum(choice, paths, out=choice)
-        inside = np.flatnonzero(free.inside)
-        owner = np.searchsorted(self.model.first, inside, side="right") - 1
-        choice[owner[resting[owner]]] = inside[resting[owner]]
+        inside = indices(np.flatnonzero(free.inside))
+        owner = np.searchsorted(model.first, inside, side="right") - 1
+        resting = picks[owner] == NONE
+        choice[owner[resting]] = inside[resting]
         return choice

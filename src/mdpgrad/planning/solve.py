@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mdpgrad.arrays import NONE, Floats, Integers, Mask, frozen, per_row
+from mdpgrad.arrays import NONE, Floats, Indices, Integers, Mask, frozen, per_row
 from mdpgrad.errors import Error, PrecisionError, UndefinedValueError
 from mdpgrad.evaluation.evaluate import checked, q_values
 from mdpgrad.evaluation.evaluator import TIE
@@ -27,14 +27,25 @@ _ALWAYS_POLISHED = 128
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution(PolicyResult):
-    """In every state, the optimum and the value of `policy` both lie in [`lower`, `upper`].
-
-    `action_indices` gives the policy's action in each state, or -1 in a terminal one.
-    """
+    """In every state, the optimum and the value of `policy` both lie in [`lower`, `upper`]."""
 
     lower: Floats
     upper: Floats
-    action_indices: Integers
+    _choice: Indices
+    _floor: float
+
+    @cached_property
+    def action_indices(self) -> Integers:
+        """The policy's action in each state, or -1 in a terminal one."""
+        actions, acting = np.full(self.mdp.n_states, -1), self._choice != NONE
+        actions[acting] = self.mdp._pairs.action[self._choice[acting]]
+        return frozen(actions)
+
+    @cached_property
+    def _weights(self) -> Floats:
+        pairs = self.mdp._pairs
+        spare = np.maximum(1 - self._floor * np.diff(pairs.first)[pairs.state], 0)
+        return np.asarray(self._floor + chosen(self.mdp._dynamics, self._choice) * spare)
 
     @cached_property
     def ties(self) -> Mask:
@@ -115,12 +126,7 @@ def solve_to(mdp: MDP, tolerance: Tolerance, proper: bool = False, floor: float 
         raise _explain(mdp, failure) from None
     values, lower, upper = (part[: mdp.n_states] for part in found[:3])
     choice = found.choice[: mdp.n_states]
-    weights = chosen(mdp._dynamics, choice).astype(float)
-    if floor:
-        weights = floor + weights * np.maximum(1 - floor * np.diff(pairs.first)[pairs.state], 0)
-    actions = np.full(mdp.n_states, -1)
-    actions[choice != NONE] = pairs.action[choice[choice != NONE]]
-    solution = Solution(mdp, mdp._signed(values), weights, *sorted_ends(mdp, lower, upper), actions)
+    solution = Solution(mdp, mdp._signed(values), *sorted_ends(mdp, lower, upper), choice, floor)
     if not met:
         with np.errstate(invalid="ignore"):
             worst = np.nanargmax(upper - lower - tolerance.width(values))

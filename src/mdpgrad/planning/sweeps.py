@@ -7,8 +7,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from mdpgrad.arrays import NONE, Floats, Indices
-from mdpgrad.compiled import helper, index, kernel, short, span
+from mdpgrad.arrays import NONE, Floats, Indices, offsets
+from mdpgrad.compiled import helper, index, kernel, short, span, threads
 from mdpgrad.model.dynamics import Dynamics
 from mdpgrad.structure.graph import blank
 
@@ -17,11 +17,13 @@ SWITCH = 1e-14
 
 
 class Policy(NamedTuple):
-    """Each state's `choice`, and a packed copy of its row, divided by its outflow."""
+    """Each state's `choice`, and a packed copy of its row, divided by its outflow.
+
+    Zeros pad each row to the room that it has, as loops of equal length run much faster.
+    """
 
     choice: Indices
-    start: Indices
-    end: Indices
+    bounds: Indices
     successor: Indices
     weight: Floats
     reward: Floats
@@ -30,10 +32,17 @@ class Policy(NamedTuple):
     def on(cls, model: Dynamics) -> Self:
         """Room for any policy, with no choice made yet."""
         size = model.n_states
-        start = np.empty(size, np.uint32)
-        room = _reserve(model, start)
-        rows = np.empty(room, np.uint32), np.empty(room)
-        return cls(blank(size), start, start.copy(), *rows, np.zeros(size))
+        room = np.empty(size, np.uint32)
+        _longest_rows(model, room)
+        if room.max() <= max(4, 1.2 * room.sum() / size):
+            room[:] = room.max()
+        bounds = offsets(room)
+        rows = np.zeros(bounds[-1], np.uint32), np.zeros(bounds[-1])
+        return cls(blank(size), bounds, *rows, np.zeros(size))
+
+    def adopt(self, model: Dynamics, choice: Indices) -> None:
+        """Make `choice` the policy, or take in new rewards."""
+        threads.in_shares(len(self.weight), len(choice), _adopt, model, self, choice)
 
 
 class Screen(NamedTuple):
@@ -61,45 +70,45 @@ class Change(NamedTuple):
 
 
 @kernel
-def _reserve(model: Dynamics, start: Indices) -> int:
-    total = 0
-    for state in short(0, len(start)):
+def _longest_rows(model: Dynamics, room: Indices) -> None:
+    for state in short(0, len(room)):
         longest = index(0)
         for pair in span(model.first, state):
             longest = max(longest, model.moves[pair + 1] - model.moves[pair])
-        start[state] = total
-        total += longest
-    return total
+        room[state] = longest
 
 
 @helper
-def _q(model: Dynamics, pair: int, values: Floats) -> tuple[float, float]:
-    """The value of repeating a pair until the state is left, and the chance of leaving."""
+def _q(model: Dynamics, pair: int, values: Floats) -> float:
+    """The value of repeating a pair until the state is left."""
     ahead, flow = 0.0, model.stop[pair]
     for move in span(model.moves, pair):
         ahead += model.probability[move] * values[model.successor[move]]
         flow += model.probability[move]
     outflow = (1 - model.discount) + model.discount * flow
-    return (model.reward[pair] + model.discount * ahead) / outflow, outflow
+    return float((model.reward[pair] + model.discount * ahead) / outflow)
 
 
 @helper
-def _pack(model: Dynamics, policy: Policy, state: int, pair: int, outflow: float) -> None:
-    slot = index(policy.start[state])
+def _pack(model: Dynamics, policy: Policy, state: int, pair: int) -> None:
+    slot, flow = index(policy.bounds[state]), model.stop[pair]
+    for move in span(model.moves, pair):
+        flow += model.probability[move]
+    inverse = 1 / ((1 - model.discount) + model.discount * flow)
     for move in span(model.moves, pair):
         policy.successor[slot] = model.successor[move]
-        policy.weight[slot] = model.probability[move] * (model.discount / outflow)
+        policy.weight[slot] = model.probability[move] * (model.discount * inverse)
         slot = index(slot + 1)
-    policy.choice[state], policy.end[state] = pair, slot
-    policy.reward[state] = model.reward[pair] / outflow
+    for spare in short(slot, policy.bounds[state + 1]):
+        policy.successor[spare], policy.weight[spare] = state, 0.0
+    policy.choice[state], policy.reward[state] = pair, model.reward[pair] * inverse
 
 
 @kernel
-def adopt(model: Dynamics, policy: Policy, choice: Indices) -> None:
-    """Make `choice` the policy, or take in new rewards."""
-    for state in short(0, len(choice)):
+def _adopt(model: Dynamics, policy: Policy, choice: Indices, first: int, stop: int) -> None:
+    for state in short(first, stop):
         if choice[state] != NONE:
-            _pack(model, policy, state, choice[state], _q(model, choice[state], policy.reward)[1])
+            _pack(model, policy, state, choice[state])
 
 
 @kernel
@@ -116,24 +125,20 @@ def improve(
     """Back up a range of states. `switch` is the least gain that counts: relative, and absolute."""
     low, high, switched, screened = np.inf, -np.inf, 0, len(screen.ceiling) > 0
     for state in short(first, stop):
-        held, best, outflow = index(policy.choice[state]), -np.inf, 1.0
-        pick, value = held, 0.0
-        if held != NONE:
-            value = _follow(policy, state, source)
-            best = value + switch[0] * (abs(value) + abs(policy.reward[state])) + switch[1]
-            if screened:
-                screen.ceiling[held] = value - screen.rise
+        held, value = index(policy.choice[state]), _follow(policy, state, source)
+        hurdle = value + switch[0] * (abs(value) + abs(policy.reward[state])) + switch[1]
+        best, pick = hurdle if held != NONE else -np.inf, held
         for pair in span(model.first, state):
-            if pair == held or (screened and screen.ceiling[pair] + screen.rise <= best):
-                continue
-            q, flow = _q(model, pair, source)
-            if screened:
-                screen.ceiling[pair] = q - screen.rise
-            if q > best:
-                best, value, pick, outflow = q, q, pair, flow
+            if screened and pair == held:
+                screen.ceiling[pair] = value - screen.rise
+            elif not screened or screen.ceiling[pair] + screen.rise > best:
+                q = _q(model, pair, source)
+                best, pick = max(best, q), pair if q > best else pick
+                if screened:
+                    screen.ceiling[pair] = q - screen.rise
         if pick != held:
-            _pack(model, policy, state, pick, outflow)
-            switched += 1
+            _pack(model, policy, state, pick)
+            value, switched = best, switched + 1
         low, high = min(low, value - source[state]), max(high, value - source[state])
         target[state] = value
     return low, high, switched
@@ -142,7 +147,7 @@ def improve(
 @helper
 def _follow(policy: Policy, state: int, values: Floats) -> float:
     total = policy.reward[state]
-    for slot in short(policy.start[state], policy.end[state]):
+    for slot in span(policy.bounds, state):
         total += policy.weight[slot] * values[policy.successor[slot]]
     return float(total)
 

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from mdpgrad.arrays import NONE, Indices, Mask, Numbers, owners, per_row
+from mdpgrad.arrays import NONE, Indices, Mask, Numbers, owners
 from mdpgrad.compiled import helper, kernel, short, span
 from mdpgrad.model.dynamics import Dynamics
 from mdpgrad.structure.graph import Graph, blank, reverse
@@ -28,7 +28,17 @@ class Inflow(NamedTuple):
 
 def states_with(model: Dynamics, pairs: Mask) -> Mask:
     """The states that own one of these pairs."""
-    return per_row(np.logical_or, pairs, model.first)
+    found = np.empty(model.n_states, dtype=bool)
+    _any(model.first, pairs, found)
+    return found
+
+
+@kernel
+def _any(first: Indices, pairs: Mask, found: Mask) -> None:
+    for state in short(0, len(found)):
+        found[state] = False
+        for pair in span(first, state):
+            found[state] |= pairs[pair]
 
 
 def attract(

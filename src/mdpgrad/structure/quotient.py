@@ -21,6 +21,12 @@ class Quotient(NamedTuple):
     node: Indices
     origin: Indices
 
+    def original(self, choice: Indices) -> Indices:
+        """New pairs as old ones."""
+        old = blank(len(choice))
+        old[choice != NONE] = self.origin[choice[choice != NONE]]
+        return old
+
 
 def number_nodes(order: Indices, group: Indices) -> Indices:
     """Number the states as `order` lists them, with one number for all states of a `group`."""
