@@ -4,6 +4,7 @@ import importlib
 import re
 import statistics
 import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from benchmarks.timing import Row
@@ -25,18 +26,22 @@ def line(row: Row) -> str:
     return f"| {row.job} | {duration(row.ours)} | {row.rival} | {duration(row.theirs)} | {ratio} |"
 
 
-def table(name: str) -> str:
-    lines, ratios = (
-        ["| Job | mdpgrad | Best rival | Its time | Ratio |", "|---|--:|---|--:|--:|"],
-        [],
-    )
-    for row in importlib.import_module(f"benchmarks.{name}").rows():
-        lines.append(line(row))
+def ratio_table(rows: Iterable[Row]) -> Iterator[str]:
+    yield "| Job | mdpgrad | Best rival | Its time | Ratio |"
+    yield "|---|--:|---|--:|--:|"
+    ratios = []
+    for row in rows:
         ratios += [row.ratio] if row.ratio else []
-        print(lines[-1], flush=True)
-    if len(ratios) > 1:
-        lines.append(f"| Geometric mean | | | | {statistics.geometric_mean(ratios):.1f}x |")
-        print(lines[-1])
+        yield line(row)
+    yield f"| Geometric mean | | | | {statistics.geometric_mean(ratios):.1f}x |"
+
+
+def table(name: str) -> str:
+    """A benchmark gives either `rows()` to compare, or a `table()` of its own."""
+    module, lines = importlib.import_module(f"benchmarks.{name}"), []
+    for text in module.table() if hasattr(module, "table") else ratio_table(module.rows()):
+        lines.append(text)
+        print(text, flush=True)
     return "\n".join(lines)
 
 

@@ -74,7 +74,8 @@ def _from_number(context: Any, builder: Any, source: Any, target: Any, value: An
     return _repeat(builder, context.cast(builder, value, source, types.float64))
 
 
-def _llvm(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+def llvm(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    """Emit a call to one of LLVM's own functions."""
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
@@ -107,7 +108,7 @@ def _comparison(symbol: str) -> Callable[..., Any]:
 
 
 def _function(name: str) -> Callable[..., Any]:
-    return lambda builder, a: _llvm(builder, f"llvm.{name}.v{WIDTH}f64", _VECTOR, a)
+    return lambda builder, a: llvm(builder, f"llvm.{name}.v{WIDTH}f64", _VECTOR, a)
 
 
 def _all(builder: Any, flags: Any) -> Any:
@@ -143,7 +144,7 @@ def load(typing: Any, array: Any, at: Any, size: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address, flags = _window(context, builder, array, arguments)
         operands = address, ir.IntType(32)(8), flags, _VECTOR(None)
-        return _llvm(builder, f"llvm.masked.load.v{WIDTH}f64.p0", _VECTOR, *operands)
+        return llvm(builder, f"llvm.masked.load.v{WIDTH}f64.p0", _VECTOR, *operands)
 
     return LANES(array, types.uint64, types.uint64), emit
 
@@ -155,7 +156,7 @@ def store(typing: Any, array: Any, at: Any, size: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address, flags = _window(context, builder, array, arguments)
         operands = arguments[3], address, ir.IntType(32)(8), flags
-        _llvm(builder, f"llvm.masked.store.v{WIDTH}f64.p0", ir.VoidType(), *operands)
+        llvm(builder, f"llvm.masked.store.v{WIDTH}f64.p0", ir.VoidType(), *operands)
 
     return types.void(array, types.uint64, types.uint64, LANES), emit
 

@@ -3,10 +3,13 @@
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, register_jitable
 
 from mdpgrad.arrays import Floats
 from mdpgrad.compiled.decorators import OPTIONS, Function, helper
+from mdpgrad.compiled.lanes import llvm
 from mdpgrad.compiled.loops import count
 
 _SIZE_BITS = np.uint64(2**63 - 1)
@@ -35,3 +38,15 @@ def largest(vector: Floats) -> float:
     for entry in count(len(vector)):
         top = max(top, np.float64(vector[entry]).view(np.uint64) & _SIZE_BITS)
     return float(np.uint64(top).view(np.float64))
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, at: Any) -> Any:
+    """Start to bring `array[at]` into the cache. Any index is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, *map(cgutils.int32_t, (0, 3, 1)))
+
+    return types.void(array, types.uint64), emit

@@ -8,6 +8,7 @@ from mdpgrad.planning.problem import UNDERFLOW, Bounds, Problem
 from mdpgrad.structure.graph import blank
 
 _NEW, _OPEN, _DONE = range(3)
+_FIRST_SEARCHES = 8
 
 
 def induction(problem: Problem) -> Bounds | None:
@@ -31,17 +32,22 @@ def _search(
 ) -> bool:
     """Depth first. A state is backed up once all of its successors are."""
     model, size = problem.model, len(values)
-    for turn in short(0, size):
-        # Models tend to number successors later, and then no search is needed.
-        state, depth = index(size - 1 - turn), 0
+    for turn in short(0, 2 * size):
+        # Jumping about in memory is slow, so after a few searches, which find most cycles at once,
+        # the first pass takes only the states that are ready. Successors tend to come later.
+        state, depth = index(2 * size - 1 - turn if turn >= size else size - 1 - turn), 0
         start = index(model.moves[model.first[state]])
-        while status[state] != _DONE:
+        ready = True
+        while ready and status[state] != _DONE:
             status[state] = _OPEN
             for move in short(start, model.moves[model.first[state + 1]]):
                 successor = index(model.successor[move])
                 if status[successor] != _DONE and successor != state:
                     if status[successor] == _OPEN:
                         return False
+                    if _FIRST_SEARCHES <= turn < size:
+                        status[state], ready = _NEW, False
+                        break
                     stack[depth, 0], stack[depth, 1] = state, move
                     state, start = successor, index(model.moves[model.first[successor]])
                     depth += 1

@@ -35,7 +35,13 @@ def repairs(problem: Problem, values: Floats, choice: Indices) -> tuple[float, f
     residual then falls by t times the pair's exit, or by t times its cost.
     """
     work, size = len(problem.model.successor), len(values)
-    shares = np.array(threads.in_shares(work, size, _repairs, problem, values, choice))
+    # Short rows are quicker to sum than to rule out.
+    top = (
+        values.max()
+        if problem.model.discount < 1 and work > 8 * len(problem.model.reward)
+        else np.inf
+    )
+    shares = np.array(threads.in_shares(work, size, _repairs, problem, values, choice, top))
     needed = shares[:, :2].max(axis=0) * (1 + 2 * problem.slack)
     up, down = np.where(needed <= shares[:, 2:].min(axis=0), needed, np.inf)
     return float(up), float(down)
@@ -43,14 +49,20 @@ def repairs(problem: Problem, values: Floats, choice: Indices) -> tuple[float, f
 
 @kernel
 def _repairs(
-    problem: Problem, values: Floats, choice: Indices, first: int, stop: int
+    problem: Problem, values: Floats, choice: Indices, top: float, first: int, stop: int
 ) -> tuple[float, float, float, float]:
     """The least moves up and down that will do, and the largest that do no harm."""
     model, up, down, most_up, most_down = problem.model, 0.0, 0.0, np.inf, np.inf
     for state in short(first, stop):
         for pair in span(model.first, state):
-            residual, error = _residual(problem, values, state, pair)
             doubt = problem.doubt[pair] if len(problem.doubt) else 0.0
+            if (
+                top < np.inf
+                and pair != choice[state]
+                and _hopeless(problem, values[state], top, pair, doubt)
+            ):
+                continue
+            residual, error = _residual(problem, values, state, pair)
             relief = (1 - model.discount) - ROUNDOFF + model.discount * model.stop[pair]
             if model.discount == 1:
                 relief = -model.reward[pair] - doubt
@@ -58,6 +70,15 @@ def _repairs(
             if pair == choice[state]:
                 down, most_down = _require(error + doubt - residual, relief, down, most_down)
     return up, down, most_up / 2, most_down / 2
+
+
+@helper
+def _hopeless(problem: Problem, here: float, top: float, pair: int, doubt: float) -> bool:
+    """Whether the residual would be negative even if every successor were worth `top`."""
+    model = problem.model
+    ahead = model.discount * (1 - model.stop[pair]) * top
+    blur = doubt + problem.slack * (abs(model.reward[pair]) + abs(top) + abs(here)) + UNDERFLOW
+    return bool(model.reward[pair] + ahead + 2 * blur < here)
 
 
 @helper

@@ -8,58 +8,146 @@ import numpy as np
 
 from mdpgrad.arrays import NONE, Floats, Indices
 from mdpgrad.compiled import index, kernel, short, span, threads
+from mdpgrad.compiled.vectors import prefetch
 from mdpgrad.model.dynamics import Dynamics
 from mdpgrad.planning.certificate import around
 from mdpgrad.planning.problem import Bounds, Problem, Tolerance
-from mdpgrad.planning.sweeps import NO_SCREEN, SWITCH, Change, Policy, Screen, follow, improve
+from mdpgrad.planning.sweeps import SWITCH, Change, Policy, held_value, improve, pack, pair_value
 from mdpgrad.structure.graph import Graph, blank
 
-_MOST_SWEEPS, _SWEEPS_PER_ROUND = 1500, 30
+_MOST_ROUNDS, _SWEEPS_PER_ROUND = 50, 30
 #: On a model that mixes fast, a state can reach this many others within that many steps.
 _BALL, _RADIUS = 2000, 14
-#: On shorter rows, a mispredicted branch costs more than the sum that it would spare.
+#: Promising pairs are listed for this many states at a time, and fetched that many ahead.
+_BATCH, _AHEAD = 256, 6
+#: Shorter rows are quicker to sum than to rule out.
 _WORTH_SCREENING = 8
+#: From this many moves in a policy, two threads beat Gauss-Seidel.
+_WORTH_SHARING = 1_000_000
 
 
 def by_mixing(problem: Problem, tolerance: Tolerance) -> Bounds | None:
     """Bounds, unless the model mixes slowly."""
     model, size = problem.model, problem.model.n_states
     greedy = np.empty(size, np.uint32)
-    if model.discount == 1 or not (_expands(model) and _best_rewards(model, greedy)):
+    if model.discount == 1 or not _expands(model) or not (widest := _best_rewards(model, greedy)):
         return None
     policy, horizon = Policy.on(model), 1 / (1 - model.discount)
     policy.adopt(model, greedy)
     screened = len(model.successor) >= _WORTH_SCREENING * len(model.reward)
-    screen = Screen(model.reward.copy(), 0.0) if screened else NO_SCREEN
+    ceiling, rise = model.reward.copy() if screened else np.zeros(0), 0.0
     seen, values, spare = np.zeros(size), policy.reward.copy(), np.empty(size)
-    aim = float(np.ptp(values)) / 10
-    for _ in range(_MOST_SWEEPS // _SWEEPS_PER_ROUND):
-        _settle(policy, values, spare, aim)
+
+    def back_up(first: int, stop: int) -> tuple[float, float, int]:
+        if not screened:
+            return improve(model, policy, (SWITCH, 0.0), seen, values, first, stop)
+        listed = np.zeros((_BATCH * widest + _AHEAD + 1, 2), np.uint32)
+        return _improve_screened(model, policy, ceiling, rise, seen, values, listed, first, stop)
+
+    aim = float(np.ptp(values)) / 5
+    for _ in range(_MOST_ROUNDS):
+        _settle(policy, model.discount, values, spare, aim)
         if screened:
-            rise = model.discount * float(np.subtract(values, seen, out=spare).max())
-            screen = Screen(screen.ceiling, screen.rise + rise)
+            rise += model.discount * float(np.subtract(values, seen, out=spare).max())
         seen, values = values, seen
-        job = model, policy, screen, (SWITCH, 0.0), seen, values
-        change = Change.over(threads.in_shares(len(model.successor), size, improve, *job))
-        spread, shift = change.high - change.low, (change.low + change.high) / 2 * (horizon - 1)
-        least = max(values.min() + shift, -values.max() - shift, 0) if tolerance.rtol else 0
+        change = Change.over(threads.in_shares(len(model.successor), size, back_up))
+        spread, shift = change.high - change.low, (change.low + change.high) / 2 * horizon
+        least = max(seen.min() + shift, -seen.max() - shift, 0) if tolerance.rtol else 0
         width = 0 if tolerance.polish else tolerance.atol + tolerance.rtol * least
         enough = max(0.9 * width / horizon, 4 * SWITCH * abs(values[0]))
         if spread <= enough:
-            return around(problem, values + shift, policy.choice)
+            return around(problem, seen + shift, policy.choice)
         # The policy's values are needed only as well as the next improvement will disturb them.
         aim = max(enough, spread * min(0.1, change.switched / size / 2))
     return None
 
 
-def _settle(policy: Policy, values: Floats, spare: Floats, aim: float) -> None:
+def _settle(policy: Policy, discount: float, values: Floats, spare: Floats, aim: float) -> None:
     """Sweep under the policy until the spread is `aim`, or it is time to improve again."""
-    job = len(policy.weight) // 2, len(values), follow, policy
+    if len(policy.weight) < _WORTH_SHARING:
+        _sweep_in_place(policy, discount, values, aim)
+        return
+    job = len(policy.weight), len(values), _sweep, policy
     for _ in range(_SWEEPS_PER_ROUND // 2):
         threads.in_shares(*job, values, spare)
         change = Change.over(threads.in_shares(*job, spare, values))
         if change.high - change.low <= aim:
             return
+
+
+@kernel
+def _sweep(
+    policy: Policy, source: Floats, target: Floats, first: int, stop: int
+) -> tuple[float, float, int]:
+    low, high = np.inf, -np.inf
+    for state in short(first, stop):
+        target[state] = value = held_value(policy, state, source)
+        low, high = min(low, value - source[state]), max(high, value - source[state])
+    return low, high, 0
+
+
+@kernel
+def _sweep_in_place(policy: Policy, discount: float, values: Floats, aim: float) -> None:
+    """Gauss-Seidel, which needs half the sweeps once the common change, `drift`, is kept out."""
+    size, drift = len(values), 0.0
+    for state in short(0, min(size, 256)):
+        drift += (held_value(policy, state, values) - values[state]) / min(size, 256)
+    for _ in range(_SWEEPS_PER_ROUND):
+        low, high, unseen = np.inf, -np.inf, 0.0
+        for state in short(0, size):
+            value = held_value(policy, state, values) - drift
+            change, values[state] = value - values[state], value
+            low, high, unseen = (
+                min(low, change),
+                max(high, change),
+                unseen + change * np.int64(state),
+            )
+        # The states before each one have not seen its change. That is the next sweep's mean.
+        drift += discount * unseen / size**2
+        if high - low <= 2 * aim:
+            return
+
+
+@kernel
+def _improve_screened(
+    model: Dynamics,
+    policy: Policy,
+    ceiling: Floats,
+    rise: float,
+    source: Floats,
+    target: Floats,
+    listed: Indices,
+    first: int,
+    stop: int,
+) -> tuple[float, float, int]:
+    """`improve`, skipping most pairs: no Q-value exceeds its `ceiling` plus `rise`."""
+    low, high, switched = np.inf, -np.inf, 0
+    for start in range(first, stop, _BATCH):
+        end, total = min(start + _BATCH, stop), index(0)
+        for state in short(start, end):
+            target[state] = value = held_value(policy, state, source)
+            ceiling[policy.choice[state]] = -np.inf
+            for pair in span(model.first, state):
+                listed[total, 0], listed[total, 1] = state, pair
+                total = index(total + (ceiling[pair] > value - rise))
+        for turn in short(0, total):
+            coming = model.moves[listed[turn + _AHEAD, 1]]
+            prefetch(model.successor, coming)
+            prefetch(model.probability, coming)
+            prefetch(model.probability, coming + 8)
+            state, pair = listed[turn, 0], listed[turn, 1]
+            q = pair_value(model, pair, source)
+            ceiling[pair] = q - rise
+            if q > target[state] + SWITCH * abs(q):
+                ceiling[policy.choice[state]], target[state] = target[state] - rise, q
+                pack(model, policy, state, pair)
+                switched += 1
+        for state in short(start, end):
+            low, high = (
+                min(low, target[state] - source[state]),
+                max(high, target[state] - source[state]),
+            )
+    return low, high, switched
 
 
 def _expands(model: Dynamics) -> bool:
@@ -84,14 +172,18 @@ def _ball(graph: Graph, queue: Indices, depth: Indices, wanted: int) -> int:
 
 
 @kernel
-def _best_rewards(model: Dynamics, choice: Indices) -> bool:
-    """Choose by reward alone. False if an episode can end, which breaks the series."""
+def _best_rewards(model: Dynamics, choice: Indices) -> int:
+    """Choose by reward alone, and return the most actions in a state; 0 if an episode can end."""
+    widest = 0
     for state in short(0, len(choice)):
         best, pick, ends = -np.inf, index(0), 0.0
         for pair in span(model.first, state):
             best, pick = max(best, model.reward[pair]), pair if model.reward[pair] > best else pick
             ends += model.stop[pair]
         if best == -np.inf or ends > 0:
-            return False
-        choice[state] = pick
-    return True
+            return 0
+        choice[state], widest = (
+            pick,
+            max(widest, np.int64(model.first[state + 1] - model.first[state])),
+        )
+    return widest

@@ -10,7 +10,7 @@ from mdpgrad.evaluation.evaluator import Evaluator, evaluators, load, solve_valu
 from mdpgrad.evaluation.plan import Plan
 from mdpgrad.model.dynamics import Dynamics
 from mdpgrad.planning.problem import chosen
-from mdpgrad.planning.sweeps import NO_SCREEN, SWITCH, Change, Policy, follow, improve
+from mdpgrad.planning.sweeps import SWITCH, Change, Policy, follow, improve
 from mdpgrad.structure.attractors import Inflow, attract
 from mdpgrad.structure.components import recurrent_classes
 from mdpgrad.structure.graph import reachable, reverse, state_graph
@@ -70,24 +70,19 @@ class PolicyIteration:
 
     def improve(self, switch: float = SWITCH) -> Change:
         """One sweep over all pairs."""
-        job = self.model, self.policy, NO_SCREEN, (switch, 4 * self.residual), self.values
+        job = self.model, self.policy, (switch, 4 * self.residual), self.values
         if not self.heavy:
             return Change(*improve(*job, self.values, 0, len(self.values)))
         self.values = np.empty_like(self.values)
         work = len(self.model.successor)
         return Change.over(threads.in_shares(work, len(self.values), improve, *job, self.values))
 
-    def follow(self, sweeps: int) -> None:
-        """Sweeps under the policy as it is."""
-        for _ in range(sweeps):
-            follow(self.policy, self.values, self.values, 0, len(self.values))
-
     def advance(self, switch: float = SWITCH) -> Change:
         """Improve an evaluated policy. Further sweeps carry the gains far, at little cost."""
         first = change = self.improve(switch)
         for _ in range(0 if self.heavy else 5):
             if change.switched:
-                self.follow(3)
+                follow(self.policy, self.values, 3, False)
                 change = self.improve(switch)
         return first
 

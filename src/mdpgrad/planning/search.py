@@ -11,7 +11,7 @@ from mdpgrad.planning.perturbation import lower_bound, merged_upper_bound, upper
 from mdpgrad.planning.policy_iteration import PolicyIteration, Trapped, made_to_end
 from mdpgrad.planning.problem import Bounds, Problem, Tolerance
 
-_SWEEPS_PER_ROUND = 8
+_SWEEPS_PER_ROUND = 5
 #: How close values must be to merge, in the order tried; 0 merges nothing.
 _CLOSENESS = 1e-12, 0.0, 1e-11, 1e-10, 1e-9, 1e-8
 
@@ -58,8 +58,8 @@ def search(problem: Problem, depth: int, tolerance: Tolerance) -> tuple[Bounds, 
 def _by_sweeps(
     problem: Problem, iteration: PolicyIteration, depth: int, tolerance: Tolerance
 ) -> Bounds | None:
-    """Sweep for as long as news can still be on its way, and then for as long as it pays."""
-    model, patience = problem.model, 0 if iteration.heavy else 6 + depth // 20
+    """Sweep while news is on its way and changes actions, and then for as long as it pays."""
+    model, patience = problem.model, 6 + depth // 20
     costs = -model.reward[model.reward != 0] if model.discount == 1 else None
     relief = 1 - model.discount if costs is None else float(costs.min(initial=np.inf))
     before = np.inf
@@ -75,10 +75,11 @@ def _by_sweeps(
             if tolerance.met(found):
                 return found
         patience -= 1
-        if size == 0 or (patience < 0 and (iteration.heavy or not size < 0.6 * before)):
+        settled = patience < 0 or change.switched <= len(values) // 2000
+        if size == 0 or iteration.heavy or (settled and not size < 0.75 * before):
             return None
         before = size
-        iteration.follow(_SWEEPS_PER_ROUND)
+        sweeps.follow(iteration.policy, values, _SWEEPS_PER_ROUND, True)
 
 
 def _tighter(found: Bounds, lower: Floats | None = None, upper: Floats | None = None) -> Bounds:

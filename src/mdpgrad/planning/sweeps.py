@@ -1,7 +1,4 @@
-"""Modified policy iteration: sweeps over all pairs, and cheaper ones over the policy's own.
-
-With `source` and `target` the same array, a sweep is Gauss-Seidel; with two, threads can share it.
-"""
+"""Modified policy iteration: sweeps over all pairs, and cheaper ones over the policy's own."""
 
 from typing import NamedTuple, Self
 
@@ -14,6 +11,8 @@ from mdpgrad.structure.graph import blank
 
 #: An action gives way only to one that is better by this share of the value, which rounding is not.
 SWITCH = 1e-14
+#: Haste is safe only in rows that give later states less weight than this.
+_MOST_HASTE = 0.15
 
 
 class Policy(NamedTuple):
@@ -27,6 +26,7 @@ class Policy(NamedTuple):
     successor: Indices
     weight: Floats
     reward: Floats
+    haste: Floats
 
     @classmethod
     def on(cls, model: Dynamics) -> Self:
@@ -38,21 +38,11 @@ class Policy(NamedTuple):
             room[:] = room.max()
         bounds = offsets(room)
         rows = np.zeros(bounds[-1], np.uint32), np.zeros(bounds[-1])
-        return cls(blank(size), bounds, *rows, np.zeros(size))
+        return cls(blank(size), bounds, *rows, np.zeros(size), np.ones(size))
 
     def adopt(self, model: Dynamics, choice: Indices) -> None:
         """Make `choice` the policy, or take in new rewards."""
         threads.in_shares(len(self.weight), len(choice), _adopt, model, self, choice)
-
-
-class Screen(NamedTuple):
-    """Spares work on hopeless pairs: no Q-value exceeds its `ceiling` plus `rise`."""
-
-    ceiling: Floats
-    rise: float
-
-
-NO_SCREEN = Screen(np.zeros(0), 0.0)
 
 
 class Change(NamedTuple):
@@ -79,7 +69,7 @@ def _longest_rows(model: Dynamics, room: Indices) -> None:
 
 
 @helper
-def _q(model: Dynamics, pair: int, values: Floats) -> float:
+def pair_value(model: Dynamics, pair: int, values: Floats) -> float:
     """The value of repeating a pair until the state is left."""
     ahead, flow = 0.0, model.stop[pair]
     for move in span(model.moves, pair):
@@ -90,10 +80,12 @@ def _q(model: Dynamics, pair: int, values: Floats) -> float:
 
 
 @helper
-def _pack(model: Dynamics, policy: Policy, state: int, pair: int) -> None:
-    slot, flow = index(policy.bounds[state]), model.stop[pair]
+def pack(model: Dynamics, policy: Policy, state: int, pair: int) -> None:
+    """Make `pair` the state's choice."""
+    slot, flow, later = index(policy.bounds[state]), model.stop[pair], 0.0
     for move in span(model.moves, pair):
         flow += model.probability[move]
+        later += model.probability[move] * (model.successor[move] > state)
     inverse = 1 / ((1 - model.discount) + model.discount * flow)
     for move in span(model.moves, pair):
         policy.successor[slot] = model.successor[move]
@@ -102,20 +94,21 @@ def _pack(model: Dynamics, policy: Policy, state: int, pair: int) -> None:
     for spare in short(slot, policy.bounds[state + 1]):
         policy.successor[spare], policy.weight[spare] = state, 0.0
     policy.choice[state], policy.reward[state] = pair, model.reward[pair] * inverse
+    later *= model.discount * inverse
+    policy.haste[state] = 1 / (1 - later) if later < _MOST_HASTE else 1.0
 
 
 @kernel
 def _adopt(model: Dynamics, policy: Policy, choice: Indices, first: int, stop: int) -> None:
     for state in short(first, stop):
         if choice[state] != NONE:
-            _pack(model, policy, state, choice[state])
+            pack(model, policy, state, choice[state])
 
 
 @kernel
 def improve(
     model: Dynamics,
     policy: Policy,
-    screen: Screen,
     switch: tuple[float, float],
     source: Floats,
     target: Floats,
@@ -123,21 +116,16 @@ def improve(
     stop: int,
 ) -> tuple[float, float, int]:
     """Back up a range of states. `switch` is the least gain that counts: relative, and absolute."""
-    low, high, switched, screened = np.inf, -np.inf, 0, len(screen.ceiling) > 0
+    low, high, switched = np.inf, -np.inf, 0
     for state in short(first, stop):
-        held, value = index(policy.choice[state]), _follow(policy, state, source)
+        held, value = index(policy.choice[state]), held_value(policy, state, source)
         hurdle = value + switch[0] * (abs(value) + abs(policy.reward[state])) + switch[1]
         best, pick = hurdle if held != NONE else -np.inf, held
         for pair in span(model.first, state):
-            if screened and pair == held:
-                screen.ceiling[pair] = value - screen.rise
-            elif not screened or screen.ceiling[pair] + screen.rise > best:
-                q = _q(model, pair, source)
-                best, pick = max(best, q), pair if q > best else pick
-                if screened:
-                    screen.ceiling[pair] = q - screen.rise
+            q = pair_value(model, pair, source)
+            best, pick = max(best, q), pair if q > best else pick
         if pick != held:
-            _pack(model, policy, state, pick)
+            pack(model, policy, state, pick)
             value, switched = best, switched + 1
         low, high = min(low, value - source[state]), max(high, value - source[state])
         target[state] = value
@@ -145,7 +133,8 @@ def improve(
 
 
 @helper
-def _follow(policy: Policy, state: int, values: Floats) -> float:
+def held_value(policy: Policy, state: int, values: Floats) -> float:
+    """`pair_value` for the state's choice."""
     total = policy.reward[state]
     for slot in span(policy.bounds, state):
         total += policy.weight[slot] * values[policy.successor[slot]]
@@ -153,16 +142,16 @@ def _follow(policy: Policy, state: int, values: Floats) -> float:
 
 
 @kernel
-def follow(
-    policy: Policy, source: Floats, target: Floats, first: int, stop: int
-) -> tuple[float, float, int]:
-    """Back up a range of states under the policy as it is."""
-    low, high = np.inf, -np.inf
-    for state in short(first, stop):
-        value = _follow(policy, state, source)
-        low, high = min(low, value - source[state]), max(high, value - source[state])
-        target[state] = value
-    return low, high, 0
+def follow(policy: Policy, values: Floats, sweeps: int, hasty: bool) -> None:
+    """Gauss-Seidel sweeps under the policy as it is.
+
+    A `hasty` sweep assumes that later states will change as this one does. News then crosses the
+    whole model in one sweep instead of a few states, but values may overshoot.
+    """
+    for _ in range(sweeps):
+        for state in short(0, len(values)):
+            value, haste = held_value(policy, state, values), policy.haste[state]
+            values[state] = value * haste + values[state] * (1 - haste) if hasty else value
 
 
 @kernel

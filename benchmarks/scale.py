@@ -1,0 +1,38 @@
+"""A million states: seconds and peak memory, each job in a process of its own. Linux only."""
+
+import multiprocessing
+import re
+from pathlib import Path
+
+import mdpgrad as mg
+from benchmarks import instances
+from benchmarks.timing import seconds
+
+JOBS = {
+    "solve lake_1e5_g1": lambda mdp: mg.solve(mdp, atol=1e-6, rtol=0),
+    "solve maze_1e6_g1": lambda mdp: mg.solve(mdp, atol=1e-6, rtol=0),
+    "solve lake_1e6_g.99": lambda mdp: mg.solve(mdp, atol=1e-6, rtol=0),
+    "10 softmax PG iterations lake_1e6_g.99": lambda mdp: mg.optimize(mdp, mg.SoftmaxPG(1), 10),
+}
+
+
+def gigabytes(field):
+    return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1e6
+
+
+def measure(job):
+    name = job.split()[-1]
+    JOBS[job](mg.MDP(*instances.SUITE[re.sub("1e.", "1e4", name)]()))
+    before = gigabytes("VmRSS")
+    mdp = mg.MDP(*instances.SUITE[name]())
+    model = gigabytes("VmRSS") - before
+    Path("/proc/self/clear_refs").write_text("5")
+    time = seconds(lambda: JOBS[job](mdp))
+    return f"| {job} | {time:.2f} s | {model:.2f} GB | {gigabytes('VmHWM') - before:.2f} GB |"
+
+
+def table():
+    yield "| Job | Time | The model | Peak, model included |"
+    yield "|---|--:|--:|--:|"
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        yield from pool.imap(measure, JOBS)
