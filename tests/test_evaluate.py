@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from helpers import CASES, case, close, dense_evaluation, numbers, random_arrays, random_policy
+from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
 import mdpgrad as mg
@@ -165,3 +166,32 @@ def test_frame_has_the_labels():
         ("a", "go", 4, 4),
         ("b", None, None, 0),
     ]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_panels_wider_than_the_limit_are_cut_soundly(seed):
+    rng = np.random.default_rng(seed)
+    mdp = mg.MDP(*random_arrays(rng, 200 + 20 * seed, 2, branching=2 + seed % 4), 0.99)
+    policy = random_policy(rng, mdp)
+    close(mg.evaluate(mdp, policy).values, dense_evaluation(mdp, policy)[0])
+
+
+def test_a_long_chain_into_a_small_ring_can_be_factored_twice():
+    size, ring = 60_000, 40
+    state = np.arange(size)
+    ahead = [
+        np.where(state < size - ring, state + 1, size - ring + (state + d) % ring) for d in (1, 3)
+    ]
+    P = sparse.csr_array((np.ones(2 * size), np.ravel(ahead, "F"), np.arange(2 * size + 1)))
+    mdp = mg.MDP(P, np.random.default_rng(0).random((size, 2)), 0.9999)
+    run = mg.optimize(mdp, mg.NaturalPG(1.0), 3)
+    backed_up = mdp.rewards + 0.9999 * (P @ run.values).reshape(size, 2)
+    close((run.policy * backed_up).sum(axis=1), run.values, 1e-12)
+
+
+def test_a_policy_may_be_a_result_or_a_word():
+    mdp = mg.envs.frozen_lake()
+    close(mg.evaluate(mdp, mg.solve(mdp)).value, 151 / 272)
+    assert mg.evaluate(mdp, "uniform").value == mg.evaluate(mdp, mdp.uniform_policy()).value
+    with pytest.raises(mg.ModelError, match="as a dict"):
+        mg.evaluate(mdp, ["left"] * 16)

@@ -5,6 +5,7 @@ import numpy as np
 import oracle
 import pytest
 from helpers import CASES, ENVIRONMENTS, REFERENCE, case, close, numbers, random_arrays
+from scipy import sparse
 
 import mdpgrad as mg
 from benchmarks import instances
@@ -182,3 +183,33 @@ def test_certify_sees_through_loops():
     assert mg.certify(case("stay_or_win"), [0, 0]).lower[0] > 0.999
     assert mg.certify(case("improper_first_policy"), [0, 0, 0]).gap == np.inf
     assert mg.certify(case("positive_cycle"), [0, 0]).gap < 1e-100
+
+
+def tangled(size, discount, scales=1):
+    rng = np.random.default_rng(0)
+    moves = (
+        np.full(6 * size, 1 / 3),
+        rng.integers(size, size=6 * size),
+        np.arange(0, 6 * size + 1, 3),
+    )
+    P = sparse.csr_array(moves, shape=(2 * size, size))
+    return mg.MDP(P, rng.normal(size=(size, 2)) * scales, discount)
+
+
+@pytest.mark.parametrize("discount", [0, 1e-9])
+def test_huge_successors_do_not_blur_a_myopic_value(discount):
+    mdp = tangled(2000, discount, 10.0 ** np.random.default_rng(1).integers(-5, 6, (2000, 1)))
+    best = mg.solve(mdp)
+    backed_up = mdp.rewards + discount * (mdp.transitions @ best.values).reshape(-1, 2)
+    np.testing.assert_allclose(best.values, backed_up.max(axis=1), rtol=1e-6)
+
+
+def test_a_precision_error_has_sound_bounds_even_if_nothing_evaluates():
+    with pytest.raises(mg.PrecisionError) as caught:
+        mg.solve(tangled(60_000, 1 - 1e-10))
+    assert (caught.value.result.lower <= caught.value.result.upper).all()
+
+
+def test_a_mask_of_integers_is_not_read_as_states():
+    with pytest.raises(mg.ModelError, match="give Booleans"):
+        mg.reach(mg.envs.frozen_lake(), [0] * 15 + [1])

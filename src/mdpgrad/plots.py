@@ -41,6 +41,7 @@ def curve(iterations: Any, heights: Any, name: str, label: str, ax: Axes | None)
     """One quantity over a run."""
     ax = axes(ax)
     ax.plot(iterations, heights, label=label)
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     legend(ax)
     return tidy(ax, "iteration", name)
 

@@ -15,6 +15,7 @@ import mdpgrad as mg
 from mdpgrad.errors import ModelError
 
 METHODS = "SoftmaxPG", "NaturalPG", "QNaturalPG", "ProjectedPG", "ProjectedNPG", "DirectPG"
+_TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 def choose(typed: str, names: Iterable[str], kind: str) -> str:
@@ -45,9 +46,9 @@ def call(function: Callable[..., Any], *values: Any, **options: Any) -> Any:
 
 
 def literal(text: str) -> Any:
-    """A Python literal, true or false, or else the text itself."""
+    """A Python literal, a word for true or false, or else the text itself."""
     try:
-        return ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
+        return _TRUTHS[text.lower()] if text.lower() in _TRUTHS else ast.literal_eval(text)
     except (ValueError, SyntaxError):
         return text
 
@@ -67,6 +68,8 @@ def model(name: str, discount: float | None, options: Mapping[str, Any]) -> "mg.
         if discount is None:
             raise ModelError(f"{name} has no discount of its own; give --discount, from 0 to 1")
         return mg.from_gymnasium(name.removeprefix("gym:"), discount, **options)
+    if re.search(r"-v\d+$", name):
+        raise ModelError(f"unknown model {name!r}; for Gymnasium's, write gym:{name}")
     build = getattr(mg.envs, choose(name, mg.envs.__all__, "model"))
     mdp: mg.MDP = call(build, **options)
     return mdp.replace(discount=discount)
@@ -104,7 +107,7 @@ def policy(text: str, mdp: "mg.MDP") -> Any:
     if text == "uniform":
         return mdp.uniform_policy()
     if re.fullmatch(r"[-\d, ]+", text):
-        return text.split(",")
+        return [literal(part.strip()) for part in text.split(",")]
     return _array(Path(text))
 
 

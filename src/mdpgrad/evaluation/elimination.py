@@ -60,7 +60,7 @@ class Elimination(NamedTuple):
     def prepare_on_threads(self, chain: Chain) -> None:
         """The same factors, to the last bit, from every core."""
         size = len(self.store)
-        if size < threads.WORTH_SHARING:
+        if size < threads.WORTH_SHARING or len(self.fill.script):
             _prepare(self, chain)
             return
         threads.in_shares(size, size, _clear, self)

@@ -74,6 +74,11 @@ class Evaluator(NamedTuple):
         chain = Chain(pattern, zeros(len(pattern.column)), zeros(size), zeros(size))
         return cls(solver, chain, zeros(len(model.reward)), *(zeros(size) for _ in range(5)))
 
+    @property
+    def iterates(self) -> bool:
+        """Whether its solutions leave a residual."""
+        return isinstance(self.solver, Iteration)
+
 
 def evaluators(model: Dynamics, plan: Plan) -> Iterator[Evaluator]:
     """Ever safer and slower evaluators, to be tried in turn. Past the last is an error."""

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpgrad.arrays import NONE, Indices, indices, offsets, owners
+from mdpgrad.arrays import NONE, Indices, Mask, indices, offsets, owners
 from mdpgrad.compiled import helper, index, kernel, short, span
 from mdpgrad.evaluation.chain import Pattern
 from mdpgrad.evaluation.schedule import Tasks, tasks
@@ -123,11 +123,8 @@ def _postorder(parent: Indices, place: Indices, room: Indices) -> None:
 def find_fill(neighbours: Graph, tree: Tree, pattern: Pattern) -> Fill:
     """Group the rows of `tree` into panels, and list their columns."""
     order, parent, length = tree.order, tree.parent, tree.length.copy()
-    _pad(parent, length)
-    rows = np.arange(len(order), dtype=np.uint32)
-    starts = np.ones(len(order), dtype=bool)
-    starts[1:] = (parent[:-1] != rows[1:]) | (length[:-1] != length[1:] + 1)
-    starts |= (rows - np.maximum.accumulate(rows * starts)) % _WIDEST_PANEL == 0
+    rows, starts = np.arange(len(order), dtype=np.uint32), np.ones(len(order), dtype=bool)
+    _join(parent, length, starts)
     panels = indices(np.append(rows[starts], len(rows)))
     panel_of = offsets(starts)[1:] - np.uint32(1)
     bounds = offsets(length[starts])
@@ -207,12 +204,16 @@ def _home(fill: Fill, row: int, column: int) -> int:
 
 
 @kernel
-def _pad(parent: Indices, length: Indices) -> None:
-    """Let a long row join the next one's panel at the price of a few zeros, as in a band."""
+def _join(parent: Indices, length: Indices, starts: Mask) -> None:
+    """Let rows join the next one's panel; a long one at the price of a few zeros, as in a band."""
+    width = 1
     for row in range(len(parent) - 2, -1, -1):
         padded = length[row + 1] + 1
-        if parent[row] == row + 1 and length[row] >= _LONG_ROW and padded - length[row] < 8:
-            length[row] = padded
+        fits = padded - length[row] < (8 if length[row] >= _LONG_ROW else 1)
+        if parent[row] == row + 1 and fits and width < _WIDEST_PANEL:
+            length[row], starts[row + 1], width = padded, False, width + 1
+        else:
+            width = 1
 
 
 @kernel

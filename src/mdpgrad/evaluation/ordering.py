@@ -86,7 +86,7 @@ def _search(graph: Graph, blocks: Components, hubs: Mask, order: Indices, depth:
 def fill_reducing_order(found: Survey, blocks: Components) -> Indices:
     """Level by level where the levels are narrow or full already, else by minimum degree."""
     graph, hubs = found.neighbours, found.hubs
-    if found.width <= max(3, len(graph.target) / max(np.count_nonzero(np.diff(graph.bounds)), 1)):
+    if found.width <= max(3, len(graph.target) / max(int((np.diff(graph.bounds) > 0).sum()), 1)):
         return found.order
     rank = _minimum_degree(graph, hubs).astype(np.int64) + hubs * graph.size
     return indices(np.argsort(blocks.label.astype(np.int64) * 2 * graph.size + rank))

@@ -149,7 +149,8 @@ def _positive(mdp: MDP, start: Any) -> Floats:
     if not weights.all():
         raise ModelError(
             f"start gives probability 0 to {mdp._pairs.name(np.argmin(weights))}, "
-            "but policy gradient needs every available action to be possible"
+            "but policy gradient needs every available action to be possible; mix in the uniform "
+            "policy, as in 0.99 * start + 0.01 * mdp.uniform_policy()"
         )
     return weights
 

@@ -28,6 +28,8 @@ class Columns(NamedTuple):
 
 def read_rows(rows: Iterable[Sequence[Any]]) -> tuple[Labels, Labels, Columns]:
     """Number the labels of `rows`, and split them into columns."""
+    if hasattr(rows, "columns"):
+        raise ModelError("from_transitions takes rows; read a data frame with load(frame)")
     listed = [_complete(row, number) for number, row in enumerate(rows)]
     if not listed:
         raise ModelError(f"there are no transitions; give rows of {_FORM}")

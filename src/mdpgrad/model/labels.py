@@ -65,6 +65,10 @@ class Labels:
         if len(chosen) == len(self) and all(isinstance(flag, bool | np.bool_) for flag in chosen):
             return np.array(chosen)
         mask[[self.index(label, place) for label in chosen]] = True
+        if len(chosen) == len(self) > mask.sum() and set(chosen) <= {0, 1}:
+            raise ModelError(
+                f"{place} holds only 0 and 1, once for each {self.kind}; for a mask, give Booleans"
+            )
         return mask
 
     def name(self, position: Any) -> str:

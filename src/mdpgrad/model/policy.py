@@ -12,10 +12,13 @@ from mdpgrad.model.pairs import Pairs
 
 
 def read_policy(pairs: Pairs, policy: Any) -> Floats:
-    """From an `(S, A)` table, `(S,)` action indices, or a dict by label.
+    """From an `(S, A)` table, `(S,)` action indices, a dict by label, a result, or "uniform".
 
     Terminal states are ignored, and a state with a single action may be left out.
     """
+    policy = getattr(policy, "policy", policy)
+    if isinstance(policy, str) and policy == "uniform":
+        return pairs.uniform
     table = _from_dict(pairs, policy) if isinstance(policy, Mapping) else _from_array(pairs, policy)
     weights = table.reshape(-1)[pairs.cells]
     if len(pairs) < table.size:
@@ -47,6 +50,10 @@ def read_policy(pairs: Pairs, policy: Any) -> Floats:
 
 
 def _from_array(pairs: Pairs, policy: Any) -> Floats:
+    if isinstance(policy, str) or (
+        isinstance(policy, list | tuple) and any(isinstance(entry, str) for entry in policy)
+    ):
+        raise ModelError("give a policy by label as a dict, such as dict(zip(mdp.states, actions))")
     given = as_floats(policy, "the policy")
     n_states, n_actions = pairs.shape
     if given.shape == pairs.shape:

@@ -18,7 +18,7 @@ def around(problem: Problem, values: Floats, choice: Indices) -> Bounds:
     up, down = repairs(problem, values, choice)
     if problem.model.discount < 1:
         acting = problem.model.first[1:] > problem.model.first[:-1]
-        lower, upper = values - down * acting, values + up * acting
+        lower, upper = values - np.where(acting, down, 0), values + np.where(acting, up, 0)
     elif up < 1 and down < 0.5:
         lower, upper = values / (1 - down), values / (1 + up)
     else:
@@ -104,10 +104,10 @@ def _residual(problem: Problem, values: Floats, state: int, pair: int) -> tuple[
         moved += abs(step)
     leaves = (1 - model.discount) + model.discount * model.stop[pair]
     lost = leaves * here
-    error = problem.slack * (abs(model.reward[pair]) + size + abs(lost))
+    error = problem.slack * (abs(model.reward[pair]) + model.discount * size + abs(lost))
     if model.discount < 1:
         # The discount that was typed may be half an ulp away.
-        error += ROUNDOFF * abs(here)
+        error += ROUNDOFF * model.discount * abs(here)
     if moved > 0 or model.reward[pair] != 0 or (here != 0 and leaves > 0):
         error += UNDERFLOW
     return model.reward[pair] + model.discount * rise - lost, error
@@ -128,7 +128,7 @@ def _allowances(problem: Problem, values: Floats, share: float, result: Floats) 
             size = ((1 - model.discount) + model.stop[pair]) * abs(values[state])
             for move in span(model.moves, pair):
                 ends = abs(values[state]) + abs(values[model.successor[move]])
-                size += model.probability[move] * ends
+                size += model.discount * model.probability[move] * ends
             error = _residual(problem, values, state, pair)[1]
             doubt = problem.doubt[pair] if len(problem.doubt) else 0.0
             result[pair] = 1.5 * (error + doubt) + share * (size + abs(model.reward[pair]))

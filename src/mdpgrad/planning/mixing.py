@@ -184,6 +184,6 @@ def _best_rewards(model: Dynamics, choice: Indices) -> int:
             return 0
         choice[state], widest = (
             pick,
-            max(widest, np.int64(model.first[state + 1] - model.first[state])),
+            max(widest, int(np.int64(model.first[state + 1] - model.first[state]))),
         )
     return widest

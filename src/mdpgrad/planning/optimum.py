@@ -22,6 +22,10 @@ def optimum(problem: Problem, policies: Policies, tolerance: Tolerance) -> tuple
         NoOptimum: At discount 1, if a value is undefined or no policy attains it.
     """
     model = problem.model
+    if model.discount == 0:
+        nothing = np.zeros_like(model.moves), model.successor[:0], model.probability[:0]
+        model = Dynamics(model.first, *nothing, np.ones_like(model.stop), model.reward, 0.0)
+        problem = problem._replace(model=model)
     if model.discount < 1 or policies is Policies.ANYWHERE:
         found = induction(problem) or by_mixing(problem, tolerance)
         if found and tolerance.met(found):

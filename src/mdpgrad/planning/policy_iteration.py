@@ -61,6 +61,8 @@ class PolicyIteration:
         self.heavy = len(model.successor) > HEAVY * model.n_states
         #: What an iterated evaluation left of its equations.
         self.residual = 0.0
+        #: Whether to eliminate even where iteration is cheaper.
+        self.direct = False
 
     def adopt(self, choice: Indices, reward: Floats | None = None) -> None:
         """Go on from this policy, and with these rewards."""
@@ -95,7 +97,8 @@ class PolicyIteration:
         if not (self._shared and solve_values(self.model, self._shared, values, error)):
             check_ends(self.model, self.policy.choice)
             part = restrict(self.model, mask)
-            for evaluator in evaluators(part, Plan(part, self.policy.choice == NONE)):
+            ladder = evaluators(part, Plan(part, self.policy.choice == NONE))
+            for evaluator in (e for e in ladder if not (self.direct and e.iterates)):
                 load(np.ones(len(part.reward)), evaluator)
                 if solve_values(part, evaluator, values, error):
                     break
@@ -115,7 +118,8 @@ class PolicyIteration:
     def _shared(self) -> Evaluator | None:
         """One plan for all policies, where each would fill in nearly as much as all together."""
         model = self.model
-        if self.heavy or len(model.successor) < 1.5 * len(model.reward) > 100:
+        nearly_sure = len(model.successor) < 1.5 * len(model.reward)
+        if self.heavy or (nearly_sure and len(model.reward) > 64):
             return None
         layout = Plan(model, model.first[1:] == model.first[:-1]).cheapest
         return None if layout.fill is None else Evaluator.on(model, layout)

@@ -5,6 +5,7 @@ from contextlib import suppress
 import numpy as np
 
 from mdpgrad.arrays import Floats, Indices
+from mdpgrad.errors import PrecisionError
 from mdpgrad.planning import exact, sweeps
 from mdpgrad.planning.certificate import around
 from mdpgrad.planning.perturbation import lower_bound, merged_upper_bound, upper_bound
@@ -26,8 +27,28 @@ def search(problem: Problem, depth: int, tolerance: Tolerance) -> tuple[Bounds, 
         sweeps.guess(model, iteration.values)
     if found := _by_sweeps(problem, iteration, depth, tolerance):
         return found, True
-    start = made_to_end(model, iteration.policy.choice).copy()
-    iteration.adopt(start)
+    try:
+        found, met = _by_evaluations(problem, iteration, iteration.policy.choice, tolerance)
+    except PrecisionError:
+        if exact.is_small(model):
+            raise
+        # No evaluator could be trusted, but any values give sound bounds.
+        values = np.where(np.isfinite(iteration.values), iteration.values, 0)
+        found = around(problem, values, iteration.policy.choice)
+        return found, tolerance.met(found)
+    if not met and iteration.residual > 0:
+        # Iteration's error is relative to the largest value, and elimination's to each one.
+        iteration.direct = True
+        with suppress(PrecisionError):
+            return _by_evaluations(problem, iteration, found.choice, tolerance)
+    return found, met
+
+
+def _by_evaluations(
+    problem: Problem, iteration: PolicyIteration, start: Indices, tolerance: Tolerance
+) -> tuple[Bounds, bool]:
+    model = problem.model
+    iteration.adopt(made_to_end(model, start).copy(), model.reward)
     try:
         iteration.converge()
     except Trapped:

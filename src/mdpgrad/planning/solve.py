@@ -126,7 +126,9 @@ def solve_to(mdp: MDP, tolerance: Tolerance, proper: bool = False, floor: float 
         raise _explain(mdp, failure) from None
     values, lower, upper = (part[: mdp.n_states] for part in found[:3])
     choice = found.choice[: mdp.n_states]
-    solution = Solution(mdp, mdp._signed(values), *sorted_ends(mdp, lower, upper), choice, floor)
+    solution = Solution(
+        mdp, mdp._signed(values), *sorted_ends(mdp, lower, upper), choice, 1.0 * floor
+    )
     if not met:
         with np.errstate(invalid="ignore"):
             worst = np.nanargmax(upper - lower - tolerance.width(values))
