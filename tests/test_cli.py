@@ -8,6 +8,7 @@ import pytest
 from helpers import close
 from typer.testing import CliRunner
 
+import mdpgrad as mg
 from mdpgrad.cli import app
 
 
@@ -98,3 +99,29 @@ def test_ctrl_c_ends_a_long_run():
         process.send_signal(signal.SIGINT)
         assert process.wait(timeout=20) == 130
         assert "Traceback" not in process.stderr.read()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("iteration = 5", "did you mean iterations?"),
+        ("iterations = 5\nmodels = 'chain'", "methods is missing"),
+        ("iterations = 5\nmodels = 'chain'\n[methods.NaturalPG]\nstpe = 1", "did you mean step?"),
+        ("iterations = 5\nmethods = 'NaturalPG'\n[models.chain]\nslp = 1", "did you mean slip?"),
+        ("iterations = 5\nmethods = 'NaturalPG'\n[models.chain]\nsteps = [1]", "above the first"),
+        ("iterations = = 5", "line 1"),
+    ],
+)
+def test_a_mistake_in_an_experiment(text, message, tmp_path):
+    (tmp_path / "e.toml").write_text(text)
+    result = run(f"sweep {tmp_path}/e.toml")
+    assert result.exit_code == 2 and message in result.stderr and "e.toml" in result.stderr
+
+
+def test_an_experiment_mirrors_python(tmp_path):
+    text = (
+        "iterations = 5\nmodels = ['chain']\nsteps = [1, 'Geometric(1, 2)']\nmethods = 'softmax-pg'"
+    )
+    (tmp_path / "e.toml").write_text(text)
+    expected = mg.sweep(mg.envs.chain(), mg.SoftmaxPG(), 5, steps=[1, mg.steps.Geometric(1, 2)])
+    close(fields(f"sweep {tmp_path}/e.toml")["history"]["gap"], expected.history["gap"], 0)

@@ -17,7 +17,8 @@ CALLEE = "from mdpgrad.compiled import helper\n@helper\ndef base(): return {}\n"
 CALLER = """
 from typing import NamedTuple
 from mdpgrad.callee import base
-from mdpgrad.compiled import generic, kernel, variant
+from mdpgrad.compiled import generic, kernel
+from mdpgrad.compiled.foreign import adopted
 
 class Ours(NamedTuple):
     scale: float
@@ -28,7 +29,7 @@ size = generic(Ours.size)
 @kernel
 def total(rule): return base() + size(rule)
 
-def run(rule): print(variant(total, rule)(rule))
+def run(rule): print(total(rule if "mdpgrad" in type(rule).__module__ else adopted(rule, "size")))
 """
 RULE = """
 from typing import NamedTuple

@@ -1,5 +1,6 @@
 """Draws arrays. Each function takes the axes to draw on, or makes new ones, and returns them."""
 
+import warnings
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -42,7 +43,8 @@ def curve(iterations: Any, heights: Any, name: str, label: str, ax: Axes | None)
     ax = axes(ax)
     ax.plot(iterations, heights, label=label)
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
-    legend(ax)
+    if label:
+        legend(ax)
     return tidy(ax, "iteration", name)
 
 
@@ -63,6 +65,46 @@ def gap_curve(
         ax.axhline(rounding, color="0.6", linestyle=":", linewidth=1, label="rounding")
     ax.set_yscale("log")
     return curve(iterations, np.maximum(gaps, rounding), "gap to the optimum", label, ax)
+
+
+def bands(
+    places: Any,
+    curves: Sequence[tuple[str, Floats]],
+    names: tuple[str, str],
+    ax: Axes | None,
+    marker: str = "",
+) -> Axes:
+    """For each labelled table of runs by `places`, the median and the band between the quartiles.
+
+    An axis is logarithmic where its numbers allow. Runs that are NaN are left out.
+    """
+    ax, everything = axes(ax), np.concatenate([runs.ravel() for _, runs in curves])
+    positive = everything[everything > 0]
+    floor = -np.inf
+    if len(positive) and not (everything < 0).any() and names[1] != "value":
+        floor = max(positive.min(), 1e-16 * positive.max())
+        ax.set_yscale("log")
+    shown = np.arange(len(places))
+    if places.dtype.kind != "U" and places.min() >= 0 < places.max():
+        shown = np.argsort(places)[np.sort(places) > 0]
+        ax.set_xscale("log")
+    # The default cycle has ten colours.
+    colors = colormaps["turbo"](np.linspace(0.05, 0.95, len(curves))) if len(curves) > 10 else None
+    for number, (label, runs) in enumerate(curves):
+        low, middle, high = np.maximum(_quartiles(runs[:, shown]), floor)
+        color = None if colors is None else colors[number]
+        (line,) = ax.plot(
+            places[shown], middle, marker=marker, markersize=4, label=label, color=color
+        )
+        ax.fill_between(places[shown], low, high, color=line.get_color(), alpha=0.2, linewidth=0)
+    legend(ax)
+    return tidy(ax, *names)
+
+
+def _quartiles(runs: Floats) -> Floats:
+    quantile: Any = np.nanquantile if np.isnan(runs).any() else np.quantile
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        return np.asarray(quantile(runs, [0.25, 0.5, 0.75], axis=0))
 
 
 def bars(labels: Sequence[Hashable], heights: Floats, name: str, ax: Axes | None) -> Axes:
@@ -97,7 +139,7 @@ def grid(
     """Values as colours on a map, with an arrow per action as long as it is likely."""
     ax = axes(ax)
     marks = np.array([list(row) for row in letters])
-    ends = np.isin(marks, list("HCG"))
+    ends = np.isin(marks, list("HCG#"))
     shown = np.ma.masked_where(ends | ~np.isfinite(values[cells]), values[cells])
     image = ax.imshow(shown, cmap=colormaps["viridis"].with_extremes(bad="0.85"))
     ax.figure.colorbar(

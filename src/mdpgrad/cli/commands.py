@@ -1,13 +1,16 @@
 """The commands."""
 
-from typing import Annotated
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated, Any
 
-from typer import Option, Typer
+from typer import Argument, Option, Typer
 
 import mdpgrad as mg
-from mdpgrad.cli import output, parsing
-from mdpgrad.cli.options import Discount, Json, Model, Plot, Settings
+from mdpgrad.cli import experiment, output, parsing
+from mdpgrad.cli.options import Discount, Json, Model, Output, Plot, Settings
 from mdpgrad.cli.running import guarded
+from mdpgrad.errors import ModelError
 
 app = Typer(
     help="Exact policy gradients and certified solutions of finite MDPs, discounted or not.",
@@ -33,18 +36,29 @@ def optimize(
     ] = None,
     tol: Annotated[float, Option(help="The relative gap to stop at.")] = 1e-6,
     features: Annotated[
-        str | None, Option(help="A .npy file, or a number of uniformly random features.")
+        str | None,
+        Option(help="A number of random features, one-hot, 'tiles(2, 2)' or a .npy file."),
     ] = None,
     centered: Annotated[bool | None, Option("--centered", help="For projected methods.")] = None,
     floor: Annotated[float | None, Option(help="The least probability, for DirectPG.")] = None,
+    entropy: Annotated[float | None, Option(help="The weight of an entropy bonus.")] = None,
+    estimator: Annotated[
+        str | None, Option(help="Such as SampledActions or 'NoisyQ(0.1)'.")
+    ] = None,
+    option: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="Any other setting of the method.")
+    ] = None,
+    seed: Annotated[int, Option(help="Fixes the estimator's random numbers.")] = 0,
     json: Json = False,
     plot: Plot = None,
 ) -> str:
     """Run a policy gradient method."""
     output.check_picture(plot)
     mdp = parsing.model(model, discount, parsing.settings(settings or ()))
-    chosen = parsing.method(method, mdp, step, features, centered=centered, floor=floor)
-    run = mg.optimize(mdp, chosen, iterations, tol=tol)
+    given = {"step": step, "features": features, "centered": centered, "floor": floor}
+    given |= {"estimator": estimator, "entropy": entropy, **parsing.settings(option or ())}
+    chosen = parsing.method(method, mdp, given, {})
+    run = mg.optimize(mdp, chosen, iterations, tol=tol, seed=seed)
     output.save_picture(plot, run.plot, *([run.plot_policy] if mdp.grid else []))
     if json:
         return output.as_json(
@@ -116,3 +130,48 @@ def analyze(
             found, ["every_policy_finite", "witness", "end_components", *found.MASKS]
         )
     return output.as_text({"model": repr(found.mdp)[4:-1]} | found.summary())
+
+
+@app.command()
+@guarded
+def sweep(
+    file: Annotated[Path, Argument(help="The experiment, as TOML.", show_default=False)],
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="A Dask scheduler to run on.")
+    ] = None,
+    store: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Keep runs here, and resume.")
+    ] = None,
+    out: Output = None,
+    json: Json = False,
+    plot: Plot = None,
+) -> str:
+    """Run every combination of models, methods, steps and seeds."""
+    output.check_picture(plot)
+    output.check_table(out, file)
+    arguments: dict[str, Any] = experiment.read(file) | ({"store": store} if store else {})
+    with _client(scheduler) as executor:
+        done = mg.sweep(**arguments, executor=executor)
+    output.save_picture(plot, done.plot, *([done.plot_steps] if len(done.steps) > 1 else []))
+    output.save_table(out, done.to_frame)
+    failures = [
+        dict(zip(("model", "method", "step", "seed", "cause"), (*run, why), strict=True))
+        for run, why in done.failures.items()
+    ]
+    if json:
+        return output.as_json(done, "models methods steps seeds history".split(), failures=failures)
+    facts = {"sweep": repr(done)[6:-1], "table": "the last gap, over seeds"}
+    return output.as_text(facts, done.summary().to_dict(as_series=False))
+
+
+def _client(address: str | None) -> Any:
+    if address is None:
+        return nullcontext()
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ModelError("--scheduler needs Dask; install mdpgrad with its dask extra") from None
+    try:
+        return Client(address)
+    except ValueError as error:
+        raise ModelError(f"--scheduler {address}: {error}") from None

@@ -15,3 +15,9 @@ Settings = Annotated[
 ]
 Json = Annotated[bool, Option("--json", help="Print the whole result as one JSON object.")]
 Plot = Annotated[Path | None, Option(metavar="FILE", help="Save a picture: .png, .pdf or .svg.")]
+Output = Annotated[
+    Path | None,
+    Option(
+        "--output", "-o", metavar="FILE", help="Save the result: .csv, .tsv, .parquet or .xlsx."
+    ),
+]

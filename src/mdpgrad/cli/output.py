@@ -8,19 +8,22 @@ from typing import Any
 import numpy as np
 
 from mdpgrad.errors import ModelError, UndefinedValueError
+from mdpgrad.files import replacing
 
-_MOST_STATES = 25
+_MOST_ROWS = 25
 
 
-def as_json(result: Any, fields: Iterable[str]) -> str:
+def as_json(result: Any, fields: Iterable[str], **more: Any) -> str:
     """Strict JSON: infinities are strings, and what is undefined is null."""
-    found = {"states": result.mdp.states, "actions": result.mdp.actions}
+    found: dict[str, Any] = {}
+    if hasattr(result, "mdp"):
+        found = {"states": result.mdp.states, "actions": result.mdp.actions}
     for name in fields:
         try:
             found[name] = _plain(getattr(result, name))
         except UndefinedValueError:
             found[name] = None
-    return json.dumps(found, allow_nan=False, default=str)
+    return json.dumps(found | more, allow_nan=False, default=str)
 
 
 def _plain(item: Any) -> Any:
@@ -39,20 +42,20 @@ def _plain(item: Any) -> Any:
 
 
 def as_text(facts: Mapping[str, object], columns: Mapping[str, Any] | None = None) -> str:
-    """Named facts, and then a table with a row for each of the first states."""
+    """Named facts, and then the first rows of a table."""
     width = max(map(len, facts))
     lines = [f"{name:<{width}}  {_cell(fact)}" for name, fact in facts.items()]
     if columns:
-        cells = [[name, *map(_cell, rows[:_MOST_STATES])] for name, rows in columns.items()]
+        cells = [[name, *map(_cell, rows[:_MOST_ROWS])] for name, rows in columns.items()]
         padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in cells]
         lines += ["", *("  ".join(row).rstrip() for row in zip(*padded, strict=True))]
-        if (hidden := len(columns["state"]) - _MOST_STATES) > 0:
-            lines.append(f"... and {hidden:,} more states; --json has them all")
+        if (hidden := len(next(iter(columns.values()))) - _MOST_ROWS) > 0:
+            lines.append(f"... and {hidden:,} more rows; --json has them all")
     return "\n".join(lines)
 
 
 def _cell(item: object) -> str:
-    text = f"{item:.10g}" if isinstance(item, float) else str(item)
+    text = f"{item:.10g}" if isinstance(item, float) else "-" if item is None else str(item)
     return text if text.isprintable() else repr(text)
 
 
@@ -65,14 +68,10 @@ def headline(result: Any) -> dict[str, object]:
         return {"model": repr(result.mdp)[4:-1], name: error}
 
 
-def check_picture(path: Path | None) -> Path | None:
+def check_picture(path: Path | None) -> None:
     """Refuse a picture that could not be saved, before the work is done."""
     if path is not None:
-        if path.suffix.lower() not in (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".eps", ".webp"):
-            raise ModelError(f"cannot save a picture as {path}; end its name in .png, .pdf or .svg")
-        if not path.parent.is_dir():
-            raise ModelError(f"cannot save {path}: there is no folder {path.parent}")
-    return path
+        check_target(path, (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".eps", ".webp"))
 
 
 def save_picture(path: Path | None, *panels: Callable[..., object]) -> None:
@@ -83,4 +82,27 @@ def save_picture(path: Path | None, *panels: Callable[..., object]) -> None:
         figure = Figure(figsize=(6 * len(panels), 4.2), layout="constrained")
         for draw, ax in zip(panels, figure.subplots(1, len(panels), squeeze=False)[0], strict=True):
             draw(ax=ax)
-        figure.savefig(path, dpi=150)
+        with replacing(path) as draft:
+            figure.savefig(draft, dpi=150, format=path.suffix[1:].lower())
+
+
+def check_table(path: Path | None, *inputs: Any) -> None:
+    """Refuse a table that could not be saved, or would overwrite an input, before the work."""
+    if path is not None:
+        check_target(path, (".csv", ".tsv", ".parquet", ".xlsx"), *inputs)
+
+
+def check_target(path: Path, endings: Iterable[str], *inputs: Any) -> None:
+    """The same for any file."""
+    if path.suffix.lower() not in endings:
+        raise ModelError(f"cannot save {path}; end its name in one of {', '.join(endings)}")
+    if not path.parent.is_dir():
+        raise ModelError(f"cannot save {path}: there is no folder {path.parent}")
+    if path.exists() and any(i and Path(i).is_file() and path.samefile(i) for i in inputs):
+        raise ModelError(f"{path} is an input of this command; save under another name")
+
+
+def save_table(path: Path | None, frame: Callable[[], Any]) -> None:
+    """Write the table that `frame` makes."""
+    if path is not None:
+        frame().write_csv(path)

@@ -14,7 +14,17 @@ import numpy as np
 import mdpgrad as mg
 from mdpgrad.errors import ModelError
 
-METHODS = "SoftmaxPG", "NaturalPG", "QNaturalPG", "ProjectedPG", "ProjectedNPG", "DirectPG"
+METHODS = (
+    "SoftmaxPG",
+    "NaturalPG",
+    "QNaturalPG",
+    "ProjectedPG",
+    "ProjectedNPG",
+    "DirectPG",
+    "MirrorDescent",
+    "FunctionalPG",
+    "CustomPG",
+)
 _TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -62,7 +72,9 @@ def settings(assignments: Iterable[str]) -> dict[str, Any]:
     return {name.strip(): literal(value.strip()) for name, _, value in parts}
 
 
-def model(name: str, discount: float | None, options: Mapping[str, Any]) -> "mg.MDP":
+def model(
+    name: str, discount: float | None, options: Mapping[str, Any], folder: Path = Path()
+) -> "mg.MDP":
     """A built-in model, or gym:ID."""
     if name.startswith("gym:"):
         if discount is None:
@@ -75,40 +87,55 @@ def model(name: str, discount: float | None, options: Mapping[str, Any]) -> "mg.
     return mdp.replace(discount=discount)
 
 
-def rule(text: str, module: Any, kind: str) -> Any:
-    """A number, or one of the module's rules as in Python: Geometric(0.05, 1.1)."""
-    if not isinstance(number := literal(text), str):
-        return number
+def rule(text: Any, module: Any, kind: str, own: Mapping[str, Any], *first: Any) -> Any:
+    """A number, or a rule of the module's or the user's `own`, as in Python: Geometric(1, 1.1)."""
+    if not isinstance(text, str) or not isinstance(literal(text), str):
+        return literal(text) if isinstance(text, str) else text
     spelled = re.fullmatch(r"\s*([\w-]+)\s*(?:[(:](.*?)\)?)?\s*", text)
     if not spelled:
         raise ModelError(f"cannot read the {kind} {text!r}; write it as Name(1, 2)")
     parts = [part for part in (spelled[2] or "").split(",") if part.strip()]
     values = [literal(part.strip()) for part in parts if "=" not in part]
-    build = getattr(module, choose(spelled[1], module.__all__, kind))
-    return call(build, *values, **settings(part for part in parts if "=" in part))
+    known = {name: getattr(module, name) for name in getattr(module, "__all__", ())}
+    known |= {name: item for name, item in own.items() if callable(item)}
+    name = spelled[1] if spelled[1] in known else choose(spelled[1], known, kind)
+    if name in own and spelled[2] is None and inspect.isfunction(own[name]):
+        return own[name]
+    return call(known[name], *first, *values, **settings(part for part in parts if "=" in part))
 
 
-def method(name: str, mdp: "mg.MDP", step: str | None, features: str | None, **given: Any) -> Any:
+def method(
+    name: str,
+    mdp: "mg.MDP",
+    given: Mapping[str, Any],
+    own: Mapping[str, Any],
+    folder: Path = Path(),
+) -> Any:
     """A method by name, with the settings that were given."""
-    given["step"] = step and rule(step, mg.steps, "step")
-    given["features"] = features and _features(features, mdp)
-    build = getattr(mg, choose(name, METHODS, "method"))
-    return call(build, **{key: value for key, value in given.items() if value is not None})
+    readers: dict[str, Callable[[Any], Any]] = {
+        "step": lambda text: rule(text, mg.steps, "step", own),
+        "estimator": lambda text: rule(text, mg.estimators, "estimator", own),
+        "update": lambda text: rule(text, None, "update", own),
+        "features": lambda text: _features(str(text), mdp, folder),
+        "reference": lambda text: policy(str(text), mdp, folder),
+    }
+    read = {k: readers[k](v) if k in readers else v for k, v in given.items() if v is not None}
+    return call(getattr(mg, choose(name, METHODS, "method")), **read)
 
 
-def _features(text: str, mdp: "mg.MDP") -> Any:
-    if text.isdecimal():
-        return np.random.default_rng(0).uniform(size=(mdp.n_states * mdp.n_actions, int(text)))
-    return _array(Path(text))
+def _features(text: str, mdp: "mg.MDP", folder: Path) -> Any:
+    if text.endswith(".npy"):
+        return _array(folder / text)
+    return rule(f"random({text})" if text.isdecimal() else text, mg.features, "features", {}, mdp)
 
 
-def policy(text: str, mdp: "mg.MDP") -> Any:
+def policy(text: str, mdp: "mg.MDP", folder: Path = Path()) -> Any:
     """ "uniform", action indices with commas between, or a file."""
     if text == "uniform":
         return mdp.uniform_policy()
     if re.fullmatch(r"[-\d, ]+", text):
         return [literal(part.strip()) for part in text.split(",")]
-    return _array(Path(text))
+    return _array(folder / text)
 
 
 def _array(path: Path) -> Any:

@@ -1,6 +1,6 @@
 """Everything that knows Numba's internals: decorators, the disk cache and the element types."""
 
-from mdpgrad.compiled.decorators import generic, helper, kernel, variant
+from mdpgrad.compiled.decorators import generic, helper, kernel
 from mdpgrad.compiled.elements import exp, maximum, minimum, narrow, where
 from mdpgrad.compiled.loops import count, index, short, span
 
@@ -16,6 +16,5 @@ __all__ = [
     "narrow",
     "short",
     "span",
-    "variant",
     "where",
 ]

@@ -50,12 +50,13 @@ def is_ours(definition: Any) -> bool:
     return str(definition.__module__).partition(".")[0] == "mdpgrad"
 
 
-def _classes(signature: Any) -> Iterator[type]:
+def classes_in(signature: Any) -> Iterator[type]:
+    """The tuple classes that occur in these Numba types."""
     for member in signature:
         if isinstance(member, types.BaseNamedTuple):
             yield member.instance_class
         if isinstance(member, types.BaseTuple):
-            yield from _classes(member)
+            yield from classes_in(member)
 
 
 class DiskCache(caching.NullCache):
@@ -65,7 +66,7 @@ class DiskCache(caching.NullCache):
         self.function = function
 
     def _path(self, signature: Any, codegen: Any) -> Path | None:
-        folder, classes = _folder(), list(_classes(signature))
+        folder, classes = _folder(), list(classes_in(signature))
         if folder is None or not all(map(is_ours, classes)):
             return None
         key = repr((self.function.__module__, signature, classes, codegen.magic_tuple()))

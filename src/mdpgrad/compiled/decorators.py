@@ -4,8 +4,7 @@ Compiled code in this package never allocates: its Python caller passes every ar
 Numba drop reference counting, which would cost more than the arithmetic on small models.
 """
 
-from collections.abc import Callable, Hashable
-from functools import cache
+from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
@@ -45,29 +44,9 @@ def generic(method: Function) -> Function:
     def call(piece: Any, *arguments: Any) -> Any:
         return getattr(piece, method.__name__)(*arguments)
 
-    def choose(ours: bool) -> Callable[..., Any]:
-        def implementation(piece: Any, *arguments: Any) -> Any:
-            chosen = getattr(piece.instance_class, method.__name__)
-            return chosen if is_ours(chosen) == ours else None
-
-        return implementation
+    def implementation(piece: Any, *arguments: Any) -> Any:
+        return getattr(piece.instance_class, method.__name__)
 
     call.__name__ = call.__qualname__ = method.__name__
-    overload(call, strict=False, jit_options={**OPTIONS, "forceinline": True})(choose(ours=True))
-    # Users' code may allocate.
-    overload(call, strict=False, jit_options={**OPTIONS, "_nrt": True})(choose(ours=False))
+    overload(call, strict=False, jit_options={**OPTIONS, "forceinline": True})(implementation)
     return cast(Function, call)
-
-
-def variant(compiled: Function, *pieces: object) -> Function:
-    """The copy of a kernel that serves the classes of these pieces.
-
-    Numba tells tuple classes apart by name, so one copy would mistake a redefined class for the
-    old one.
-    """
-    return cast(Function, _copy(compiled, tuple(map(type, pieces))))
-
-
-@cache
-def _copy(compiled: Any, key: Hashable) -> Any:
-    return kernel(compiled.py_func)

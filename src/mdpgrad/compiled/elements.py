@@ -86,6 +86,12 @@ def everywhere(condition: Any) -> bool:
     return bool(condition)
 
 
+@_for_floats
+def widest(number: float) -> float:
+    """The largest of the numbers that the element stands for."""
+    return number
+
+
 @helper
 def maximum(first: float, second: float) -> float:
     """The larger number."""

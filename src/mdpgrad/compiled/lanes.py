@@ -19,6 +19,7 @@ from mdpgrad.compiled.elements import (
     implement,
     narrow,
     where,
+    widest,
 )
 
 WIDTH = 8
@@ -51,6 +52,9 @@ class _Lanes(types.Type):
 class _Flags(types.Type):
     """The outcome of comparing lanes."""
 
+    def can_convert_from(self, typing: Any, other: Any) -> Any:
+        return Conversion.safe if other == types.boolean else None
+
 
 LANES = ELEMENT_TYPES[_RECORD] = _Lanes("lanes")
 _MASK = _Flags("lane_flags")
@@ -63,7 +67,8 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, kind, _VECTOR if kind == LANES else _FLAGS)
 
 
-def _repeat(builder: Any, value: Any) -> Any:
+def repeat(builder: Any, value: Any) -> Any:
+    """Emit a vector with `value` in every lane."""
     vector = ir.Constant(ir.VectorType(value.type, WIDTH), None)
     first = builder.insert_element(vector, value, ir.IntType(32)(0))
     return builder.shuffle_vector(first, vector, ir.VectorType(ir.IntType(32), WIDTH)(None))
@@ -71,7 +76,12 @@ def _repeat(builder: Any, value: Any) -> Any:
 
 @lower_cast(types.Number, _Lanes)
 def _from_number(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
-    return _repeat(builder, context.cast(builder, value, source, types.float64))
+    return repeat(builder, context.cast(builder, value, source, types.float64))
+
+
+@lower_cast(types.Boolean, _Flags)
+def _from_truth(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
+    return repeat(builder, value)
 
 
 def llvm(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
@@ -116,6 +126,10 @@ def _all(builder: Any, flags: Any) -> Any:
     return builder.icmp_unsigned("==", bits, bits.type(-1))
 
 
+def _largest(builder: Any, lanes: Any) -> Any:
+    return llvm(builder, f"llvm.vector.reduce.fmax.v{WIDTH}f64", ir.DoubleType(), lanes)
+
+
 for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
     for _form in (_name, f"i{_name}"):
         _define(getattr(operator, _form), LANES(LANES, LANES), getattr(ir.IRBuilder, _instruction))
@@ -125,6 +139,7 @@ _define(operator.neg, LANES(LANES), ir.IRBuilder.fneg)
 _define(abs, LANES(LANES), _function("fabs"))
 _define(where, LANES(_MASK, LANES, LANES), ir.IRBuilder.select)
 _define(everywhere, types.boolean(_MASK), _all)
+_define(widest, types.float64(LANES), _largest)
 for _same in (narrow, exp):
     implement(_same, lambda *kinds: kinds[0] == LANES)(_same)
 
@@ -134,7 +149,7 @@ def _window(context: Any, builder: Any, array: Any, arguments: Any) -> tuple[Any
     floats, at, size = arguments[:3]
     address = builder.gep(context.make_array(array)(context, builder, floats).data, [at])
     numbers = ir.VectorType(size.type, WIDTH)([size.type(lane) for lane in range(WIDTH)])
-    return address, builder.icmp_unsigned("<", numbers, _repeat(builder, size))
+    return address, builder.icmp_unsigned("<", numbers, repeat(builder, size))
 
 
 @intrinsic

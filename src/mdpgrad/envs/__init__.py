@@ -1,6 +1,21 @@
 """Built-in models, with one file for each family."""
 
-from mdpgrad.envs.grids import cliff_walk, cliff_world, frozen_lake
+from mdpgrad.envs.bandits import bandit
+from mdpgrad.envs.garnets import garnet
+from mdpgrad.envs.grids import cliff_walk, cliff_world, frozen_lake, grid_world
+from mdpgrad.envs.lines import chain, deep_sea
 from mdpgrad.envs.small import pathological
+from mdpgrad.envs.trees import token_tree
 
-__all__ = ["cliff_walk", "cliff_world", "frozen_lake", "pathological"]
+__all__ = [
+    "bandit",
+    "chain",
+    "cliff_walk",
+    "cliff_world",
+    "deep_sea",
+    "frozen_lake",
+    "garnet",
+    "grid_world",
+    "pathological",
+    "token_tree",
+]

@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 
 from mdpgrad.arrays import Floats, Integers
+from mdpgrad.envs.tables import from_tables
 from mdpgrad.errors import ModelError
 from mdpgrad.model.checks import number, whole
-from mdpgrad.model.from_rows import Columns, group
 from mdpgrad.model.grid import DOWN, LEFT, RIGHT, UP, Grid
-from mdpgrad.model.labels import Labels
-from mdpgrad.model.mdp import MDP, assemble
+from mdpgrad.model.mdp import MDP
 
 _LAKES = {
     "4x4": "SFFF FHFH FFFH HFFG",
@@ -31,16 +30,61 @@ def frozen_lake(
     `map` is "4x4" or "8x8" (Gymnasium's maps), or rows of S (start), F (frozen), H (hole) and
     G (goal). States are numbered row by row. The actions are up, right, down and left.
     """
-    rows = _LAKES.get(map, map).split() if isinstance(map, str) else list(map)
+    rows = _read_map(
+        _LAKES.get(map, map) if isinstance(map, str) else map, "SFHG", "'4x4', '8x8', or "
+    )
+    return _reach_goal(rows, slip, discount)
+
+
+def grid_world(
+    map: str | Sequence[str] = "S..#. .#... ...#G",
+    *,
+    slip: float = 0.0,
+    step_reward: float = 0.0,
+    goal_reward: float = 1.0,
+    hole_reward: float = -1.0,
+    discount: float = 0.9,
+) -> MDP:
+    """A grid from rows of S (start), . (free), # (wall), H (hole) and G (goal).
+
+    Every move pays `step_reward`, and entering a goal or hole pays its reward as well and ends the
+    walk. The start is uniform over the S cells or, if there is none, the free ones. Every cell is a
+    state, numbered row by row. The actions are up, right, down and left.
+    """
+    grid, letters = _lay_out(_read_map(map, "SF.#HG"))
+    successor, here = _slide(grid, len(letters)), np.arange(len(letters))[:, None, None]
+    successor = np.where((letters == "#")[successor], here, successor)
+    prize = (letters == "G") * number(goal_reward, "goal_reward")
+    prize += (letters == "H") * number(hole_reward, "hole_reward")
+    reward, free = (
+        number(step_reward, "step_reward") + prize[successor],
+        np.isin(letters, list("SF.")),
+    )
+    if not free.any():
+        raise ModelError("the map has no free cell")
+    successor[~free], reward[~free] = here[~free], 0
+    starts = letters == "S" if "S" in letters else free
+    return _build(grid, successor, reward, slip, discount, starts / starts.sum())
+
+
+def _read_map(text: str | Sequence[str], letters: str, other_forms: str = "") -> list[str]:
+    rows = text.replace(",", " ").split() if isinstance(text, str) else list(text)
     if not rows or not rows[0]:
         raise ModelError("the map is empty")
     for line, row in enumerate(rows, start=1):
-        if not isinstance(row, str) or len(row) != len(rows[0]) or set(row) - set("SFHG"):
+        if not isinstance(row, str) or len(row) != len(rows[0]) or set(row) - set(letters):
             raise ModelError(
-                f"row {line} of the map is {row!r}; give '4x4', '8x8', or rows of equal length "
-                "made of S, F, H and G"
+                f"row {line} of the map is {row!r}; give {other_forms}rows of equal length made "
+                f"of the characters {' '.join(letters)}"
             )
-    return _reach_goal(rows, slip, discount)
+    return rows
+
+
+def _lay_out(rows: list[str]) -> tuple[Grid, Any]:
+    """The grid, and each state's letter."""
+    letters = np.array(list("".join(rows)))
+    cells = np.arange(len(letters)).reshape(len(rows), -1)
+    return Grid(cells, tuple(rows), (UP, RIGHT, DOWN, LEFT)), letters
 
 
 def cliff_walk(rows: int = 3, columns: int = 7, *, slip: float = 0.0, discount: float = 1.0) -> MDP:
@@ -76,9 +120,7 @@ def cliff_world(
 
 
 def _reach_goal(rows: list[str], slip: float, discount: float) -> MDP:
-    moves = UP, RIGHT, DOWN, LEFT
-    letters = np.array(list("".join(rows)))
-    grid = Grid(np.arange(len(letters)).reshape(len(rows), -1), tuple(rows), moves)
+    grid, letters = _lay_out(rows)
     successor = _slide(grid, len(letters))
     reward = (letters == "G")[successor].astype(float)
     ends = np.flatnonzero(np.isin(letters, list("HCG")))
@@ -107,12 +149,4 @@ def _build(
     initial: Any = None,
 ) -> MDP:
     slip = number(slip, "slip", 0, 1)
-    chance = np.broadcast_to([1 - slip, slip / 2, slip / 2], successor.shape)
-    possible = chance > 0
-    state, action, _ = np.nonzero(possible)
-    never = np.zeros(len(state), dtype=bool)
-    columns = Columns(state, action, successor[possible], chance[possible], reward[possible], never)
-    states = Labels("state", range(len(successor)))
-    actions = Labels("action", range(len(grid.moves)))
-    pairs, outcomes = group(states, actions, columns, np.zeros(len(states), dtype=bool))
-    return assemble(pairs, outcomes, discount, initial, grid=grid)
+    return from_tables(successor, [1 - slip, slip / 2, slip / 2], reward, discount, initial, grid)

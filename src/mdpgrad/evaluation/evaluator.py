@@ -20,7 +20,7 @@ from mdpgrad.compiled import (
     where,
     wide,
 )
-from mdpgrad.compiled.elements import everywhere
+from mdpgrad.compiled.elements import everywhere, widest
 from mdpgrad.errors import PrecisionError
 from mdpgrad.evaluation.chain import Chain, mix
 from mdpgrad.evaluation.elimination import Elimination
@@ -112,13 +112,12 @@ class Measures(NamedTuple):
     error: Floats
 
     @classmethod
-    def on(cls, model: Dynamics, initial: Floats) -> Self:
+    def on(
+        cls, model: Dynamics, initial: Floats, zeros: Callable[[int], Numbers] = np.zeros
+    ) -> Self:
         """Room for the measures of one policy."""
-        by_state, by_pair = np.zeros((2, model.n_states)), np.zeros((5, len(model.reward)))
-        values, visitation = by_state
-        policy, q, noise, advantages, occupancy = by_pair
-        start = initial.copy()
-        return cls(start, values, visitation, policy, q, noise, advantages, occupancy, np.zeros(2))
+        sizes = [model.n_states] * 2 + [len(model.reward)] * 5
+        return cls._make([initial, *map(zeros, sizes), np.zeros(2)])
 
 
 @kernel
@@ -169,7 +168,7 @@ def _find_values(model: Dynamics, evaluator: Evaluator, values: Floats, error: F
     for state in short(0, len(values)):
         values[state] = value = narrow(evaluator.values[chain.pattern.row[state]])
         size = _largest(abs(value), size)
-    error[0] = residual * horizon if residual else 0.0
+    error[0] = residual * widest(horizon) if residual else 0.0
     in_range = everywhere(horizon < _LONGEST_EPISODE) or wide.is_wide(evaluator.values[0])
     return (
         in_range and everywhere(size < np.inf) and everywhere(error[0] <= _ITERATED_ACCURACY * size)
@@ -239,7 +238,7 @@ def load(policy: Floats, evaluator: Evaluator) -> None:
 
 def measured(model: Dynamics, plan: Plan, policy: Floats, initial: Floats | None) -> Measures:
     """The measures of a positive policy; its visitation too, if `initial` is given."""
-    out = Measures.on(model, np.zeros(model.n_states) if initial is None else initial)
+    out = Measures.on(model, np.zeros(model.n_states) if initial is None else initial.copy())
     run = measure_on_threads if is_large(model) else measure
     for evaluator in evaluators(model, plan):
         load(policy, evaluator)

@@ -7,4 +7,4 @@ that proposal as best it can, and a *step* rule says how far to go. `pieces` has
 
 import lazy_loader
 
-__getattr__, __dir__, __all__ = lazy_loader.attach(__name__, ["estimators", "steps"])
+__getattr__, __dir__, __all__ = lazy_loader.attach(__name__, ["estimators", "features", "steps"])

@@ -1,149 +1,192 @@
-"""Drives the loop from Python in short chunks, so that Ctrl-C and progress bars get a turn."""
+"""Lists a run's stages, and drives the loop in short chunks, so that Ctrl-C gets a turn."""
 
 import time
-from numbers import Real
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mdpgrad import progress
-from mdpgrad.arrays import Floats, Integers
-from mdpgrad.compiled import variant
-from mdpgrad.compiled.cache import is_ours
+from mdpgrad.arrays import Floats, Integers, Numbers
+from mdpgrad.compiled import nests
+from mdpgrad.compiled.foreign import blaming
+from mdpgrad.compiled.stages import Stage, table
 from mdpgrad.errors import ModelError, PrecisionError
-from mdpgrad.evaluation.evaluate import plan_of, positive_infinities
-from mdpgrad.evaluation.evaluator import Measures, evaluators, is_large, measure_on_threads
-from mdpgrad.gradient.fits import Regression
-from mdpgrad.gradient.loop import (
-    ANSWERED,
-    ARRIVED,
-    ASK,
-    BAD_STEP,
-    INSIDE,
-    UNMEASURED,
-    Log,
-    Rules,
-    advance,
-)
-from mdpgrad.gradient.methods import Method
-from mdpgrad.gradient.pieces import Iterate, Step
-from mdpgrad.gradient.spaces import LogLinear, Simplex, Softmax
-from mdpgrad.gradient.steps import Constant, Normalized, Schedule
-from mdpgrad.gradient.updates import Advantages, Shortfalls
-from mdpgrad.model.mdp import MDP
+from mdpgrad.evaluation.evaluator import is_large, measure_on_threads
+from mdpgrad.gradient import gauges, loop
+from mdpgrad.gradient.pieces import IN_LANES
+from mdpgrad.gradient.setup import ROLES, Setup
+from mdpgrad.gradient.steps import Schedule
+from mdpgrad.gradient.workspace import Workspace
 
 _CHUNK_SECONDS = 0.02
 #: The first chunk touches about this many transitions and parameters.
 _FIRST_CHUNK = 100_000
 
 
-class Driver:
-    """One run under way."""
+class Course(NamedTuple):
+    """The iterations to record, the last one, and any further columns."""
 
-    def __init__(self, mdp: MDP, method: Method, start: Any, records: Integers, last: int) -> None:
-        _refuse_infinite(mdp)
-        update, space, default_step = method.recipe(mdp, start)
-        step = default_step if method.step is None else read_step(method.step)
-        self.rules = Rules(space, _piece(method.estimator, "estimator", "estimate"), update, step)
-        self.model = model = mdp._dynamics
-        self.measures = Measures.on(model, mdp.initial)
-        shared = self.measures._asdict()
-        del shared["error"]
-        proposal, direction = np.zeros((2, len(model.reward)))
-        self.at = Iterate(
-            model.first, model.discount, **shared, proposal=proposal, direction=direction
+    records: Integers
+    last: int
+    columns: tuple[str, ...] = ()
+
+
+class Driver:
+    """One run under way; or `in_lanes`, up to eight of one kind. It stops early at `target`."""
+
+    def __init__(
+        self, runs: Sequence[Setup], course: Course, in_lanes: bool = False, target: float = np.inf
+    ) -> None:
+        self.work = work = Workspace(runs, in_lanes)
+        self.clock = loop.Clock(np.zeros(2, np.int64), np.append(course.records, -1), course.last)
+        self._columns, self._target = course.columns, target
+        self._own = [nests.fresh(run[3:6]) for run in runs]
+        probing = runs[0].looks_ahead or any(name in gauges.BIASES for name in course.columns)
+        self._scratch = work.scratch() if probing else None
+        needed = {"visitation", "gradient_norm"} & {*course.columns}
+        self._visits = bool(needed) or any(run.needs_visitation for run in runs)
+        self._log: dict[str, Numbers] = {}
+        self._on_threads = is_large(work.model)
+        self._chunk = 1 + _FIRST_CHUNK // (
+            len(work.model.successor) + len(work.space.parameters) ** 2
         )
-        value, step_sizes = np.zeros((2, len(records) + 1))
-        self.log = Log(np.append(records, -1), value, step_sizes, np.zeros(2, np.int64), last)
-        self._evaluators = evaluators(model, plan_of(mdp))
-        self._evaluator = next(self._evaluators)
-        self._loop = variant(advance, *self.rules)
-        self._large = is_large(model)
-        self._visitation = _needs_visitation(self.rules)
-        self._chunk = 1 + _FIRST_CHUNK // (len(model.successor) + len(self.parameters) ** 2)
+        self._list_stages()
+
+    def _list_stages(self) -> None:
+        """A policy's way through one iteration."""
+        work, clock = self.work, self.clock
+        if self._scratch:
+            work.at = work.at._replace(probe=self._scratch.as_probe())
+        self._views = work.each(work.at)
+        before = work.policy_stages()
+        if work.plain is not work.measures:
+            plain = loop.measure(work.model, work.evaluator, work.plain, False)
+            before += [loop.if_recorded(clock, table([plain]))]
+        measure = (
+            []
+            if self._on_threads
+            else [loop.measure(work.objective, work.evaluator, work.measures, self._visits)]
+        )
+        after = []
+        if work.runs[0].estimator is not None:
+            after += [loop.start_estimates(work.at), *self._pieces(loop.estimate, "estimator")]
+            after += [loop.center_estimates(work.at)]
+        after += [*self._pieces(loop.propose, "update"), loop.fit(work.space, work.at)]
+        after += [*self._pieces(loop.size, "step"), *self._recording()]
+        if self._target < np.inf:
+            after += [loop.stop_at(work.at, self._target)]
+        after += [loop.move(clock, work.space, work.at)]
+        self._before, self._stages = (
+            table(before),
+            table(after if self._on_threads else before + measure + after),
+        )
+
+    def _pieces(self, bind: Callable[..., Stage], role: str) -> list[Stage]:
+        """The stage that calls this piece for all lanes at once, or one for each."""
+        pieces = [own[("estimator", "update", "step").index(role)] for own in self._own]
+        if type(pieces[0]) in IN_LANES:
+            return [bind(pieces[0], self.work.at)]
+        stages = []
+        for piece, at in zip(pieces, self._views, strict=True):
+            if isinstance(piece, Schedule) and piece.is_constant:
+                at.step[0] = piece.scale
+                continue
+            with blaming(piece, ROLES[role][1]):
+                stages.append(bind(piece, at))
+        return stages
+
+    def _recording(self) -> list[Stage]:
+        work, clock, at = self.work, self.clock, self.work.at
+        value, step = self._rows("value"), self._rows("step")
+        stages = [loop.record(clock, at, work.plain.values, value, step)]
+        if work.plain is not work.measures:
+            stages += [loop.record(clock, at, at.values, self._rows("objective"), step)]
+        if not self._columns:
+            return stages
+        sources = {name: work.zeros(1) for name in gauges.SCALARS}
+        sources |= at._asdict() | {"values": work.plain.values, "parameters": work.space.parameters}
+        further = []
+        if {*gauges.BIASES} & {*self._columns}:
+            room = np.zeros(len(at.values))
+            further += [gauges.measure_biases(at, room, sources["bias"], sources["max_bias"])]
+        if "gradient_norm" in self._columns:
+            further += map(
+                gauges.measure_gradient, self._views, work.each(sources["gradient_norm"])
+            )
+        for name in self._columns:
+            rows = self._rows(name, len(sources[name]))
+            further += [loop.record_vector(clock, sources[name], rows)]
+        return [*stages, loop.if_recorded(clock, table(further))]
+
+    def _rows(self, name: str, *width: int) -> Numbers:
+        if name not in self._log:
+            shape = len(self.clock.records), *width
+            self._log[name] = self.work.zeros(int(np.prod(shape))).reshape(shape)
+        return self._log[name]
 
     @property
-    def parameters(self) -> Floats:
-        """Theta, or else the logits or probabilities by pair."""
-        space = self.rules.space
-        if isinstance(space, LogLinear):
-            return space.theta
-        assert isinstance(space, Softmax | Simplex)
-        return space[0]
+    def iteration(self) -> int:
+        """The next iterate to be measured."""
+        return int(self.clock.now[0])
+
+    def logs(self) -> list[dict[str, Floats]]:
+        """What has been recorded of each run, in rewards and by pair."""
+        columns = self.work.each(tuple(rows[: self.clock.now[1]] for rows in self._log.values()))
+        return [dict(zip(self._log, own, strict=True)) for own in columns]
 
     def run(self, last: int, total: int | None) -> bool:
         """Go on until iterate `last` has been measured, and say whether the target came first."""
-        while (k := int(self.log.position[0])) <= last:
+        while (k := self.iteration) <= last:
             progress.report(k, total)
-            stop = min(k + self._chunk, last + 1)
             began = time.perf_counter()
-            status = self._step_on_threads(k) if self._large else self._advance(INSIDE, stop)
-            speed_up = _CHUNK_SECONDS / (time.perf_counter() - began + 1e-9)
-            self._chunk = max(1, int(min(self._chunk, last + 1) * min(speed_up, 16)))
-            self._check(status)
-            if status == ARRIVED:
+            try:
+                self._advance(min(k + self._chunk, last + 1))
+            except loop.Arrived:
+                self.clock.now[:] += 1, self.iteration == self.clock.records[self.clock.now[1]]
                 return True
+            speed_up = _CHUNK_SECONDS / (time.perf_counter() - began + 1e-9)
+            self._chunk = max(1, int(max(self.iteration - k, 1) * min(speed_up, 16)))
         return False
 
-    def _advance(self, mode: int, stop: int) -> int:
-        state = self.model, self._evaluator, self.measures, self.rules, self.at, self.log
-        return self._loop(*state, self._visitation, mode, stop)
-
-    def _step_on_threads(self, k: int) -> int:
-        self._advance(ASK, k + 1)
-        trusted = measure_on_threads(self.model, self._evaluator, self.measures, self._visitation)
-        return self._advance(ANSWERED, k + 1) if trusted else UNMEASURED
-
-    def _check(self, status: int) -> None:
-        k, row = self.log.position
-        if not np.isfinite(self.parameters).all():
-            raise PrecisionError(
-                f"the parameters are no longer finite by iteration {k}; take smaller steps"
-            )
-        if status == BAD_STEP:
+    def _advance(self, stop: int) -> None:
+        work = self.work
+        try:
+            if self._on_threads:
+                loop.once(self._before, self.iteration)
+                if not measure_on_threads(
+                    work.objective, work.evaluator, work.measures, self._visits
+                ):
+                    raise loop.Unmeasured
+                stop = self.iteration + 1
+            loop.advance(self._stages, self.clock, stop)
+        except loop.Unmeasured:
+            self._check_finite()
+            self._escalate()
+        except loop.BadStep:
+            self._check_finite()
+            step = next(at.step[0] for at in self._views if not 0 <= at.step[0] < np.inf)
             raise ModelError(
-                f"the step rule {self.rules.step!r} gave {self.log.step[row]} at iteration {k}, "
-                "but a step must be finite and not negative"
+                f"the step rule gave {step} at iteration {self.iteration}, but a step must be "
+                "finite and not negative"
+            ) from None
+        except (ArithmeticError, AssertionError, LookupError, ValueError) as error:
+            cause = error if isinstance(error, ModelError) else f"a rule raised {error!r}"
+            raise ModelError(f"at iteration {self.iteration}, {cause}") from None
+        self._check_finite()
+
+    def _escalate(self) -> None:
+        try:
+            for work in filter(None, (self.work, self._scratch)):
+                work.escalate()
+        except PrecisionError as error:
+            raise PrecisionError(f"at iteration {self.iteration}, {error}") from None
+        self._list_stages()
+
+    def _check_finite(self) -> None:
+        parameters: Any = self.work.space.parameters
+        if not np.isfinite(np.asarray(parameters).view(float)).all():
+            raise PrecisionError(
+                f"the parameters are no longer finite by iteration {self.iteration}; take smaller "
+                "steps"
             )
-        if status == UNMEASURED:
-            try:
-                self._evaluator, self._chunk = next(self._evaluators), 1
-            except PrecisionError as error:
-                raise PrecisionError(f"at iteration {k}, {error}") from None
-
-
-def read_step(step: Any) -> Step:
-    """A number or a rule, as a rule."""
-    rule: Step = Constant(float(step)) if isinstance(step, Real) else _piece(step, "step", "size")
-    return rule
-
-
-def _piece(piece: Any, role: str, method: str) -> Any:
-    if isinstance(piece, type) or not (hasattr(piece, "_fields") and hasattr(piece, method)):
-        raise ModelError(f"the {role} must be a NamedTuple with a method {method}, not {piece!r}")
-    # An int where a float is declared would compile a second loop.
-    for name, kind in type(piece).__annotations__.items():
-        if kind is float and isinstance(getattr(piece, name), Real):
-            piece = piece._replace(**{name: float(getattr(piece, name))})
-    return piece
-
-
-def _needs_visitation(rules: Rules) -> bool:
-    """The natural steps that fit no regression can do without the second solve."""
-    return not (
-        isinstance(rules.update, Shortfalls | Advantages)
-        and not isinstance(getattr(rules.space, "rule", None), Regression)
-        and isinstance(rules.step, Schedule | Normalized)
-        and is_ours(type(rules.estimator))
-    )
-
-
-def _refuse_infinite(mdp: MDP) -> None:
-    if (found := positive_infinities(mdp)) is None:
-        return
-    states = mdp._pairs.states
-    raise ModelError(
-        f"policy gradient needs finite values, but every positive policy has an infinite or "
-        f"undefined total reward at {states.names(found.values != 0)}, because the episode never "
-        f"ends at {states.names(found.of_class != 0)}. Use solve, a discount below 1, or terminal="
-    )

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from mdpgrad.arrays import Floats
-from mdpgrad.evaluation.results import start_mean
+from mdpgrad.evaluation.evaluate import evaluate
+from mdpgrad.evaluation.results import PolicyResult, start_mean
+from mdpgrad.gradient.regularizers import Regularizer, soft_optimum
 from mdpgrad.model.mdp import MDP
 from mdpgrad.planning.analyze import analyze
 from mdpgrad.planning.problem import Tolerance
@@ -24,6 +26,16 @@ class Limits:
     mdp: MDP
     floor: float = 0.0
     rtol: float = 1e-6
+    regularizer: Regularizer | None = None
+
+    def __post_init__(self) -> None:
+        if self.regularizer and self.mdp.discount == 1:
+            _ = self._soft  # It raises if the objective has no maximum.
+
+    @cached_property
+    def _soft(self) -> tuple[Floats, Floats]:
+        assert self.regularizer
+        return soft_optimum(self.mdp, self.regularizer)
 
     @cached_property
     def optimum(self) -> Solution:
@@ -31,8 +43,10 @@ class Limits:
         return self._solve()
 
     @cached_property
-    def limit(self) -> Solution:
-        """The floor's optimum, or else V+*. It is `optimum` itself where that is in reach."""
+    def limit(self) -> PolicyResult:
+        """The regularised or floored optimum, or else V+*: `optimum` itself, if in reach."""
+        if self.regularizer:
+            return evaluate(self.mdp, self.mdp._pairs.table(self._soft[1]))
         if self.floor:
             return self._solve(floor=self.floor)
         return self._solve(proper=True) if analyze(self.mdp)._may_idle else self.optimum
@@ -41,16 +55,27 @@ class Limits:
         """How far these means fall short of the optimum."""
         return np.asarray(np.maximum(self.mdp._signed(self.optimum.value - values), 0))
 
+    def objective_gaps(self, objectives: Any) -> Floats:
+        """How far these regularised means fall short of their optimum."""
+        best = start_mean(self.mdp, self._soft[0])
+        return np.asarray(np.maximum(best - self.mdp._signed(objectives), 0))
+
     def shortfall(self) -> tuple[str, float] | None:
         """The name and the gap of the limit, if that is not the optimum."""
         gap = float(self.gaps(self.limit.value)) if self.limit is not self.optimum else 0
         if gap <= _ROUNDING * abs(self.limit.values).max():
             return None
+        if self.regularizer:
+            return "regularised optimum", gap
         return (f"best with floor {self.floor:g}" if self.floor else "best proper policy"), gap
 
     def target(self, tol: float) -> float:
         """The mean, in rewards, from which a value is certainly within `tol` of the limit."""
+        if self.regularizer:
+            best = start_mean(self.mdp, self._soft[0])
+            return best - tol * max(abs(best), self.regularizer.weight)
         limit = self.limit
+        assert isinstance(limit, Solution)
         upper = start_mean(self.mdp, sorted_ends(self.mdp, limit.lower, limit.upper)[1])
         # A limit of 0 has no size of its own, so the rewards lend it one.
         scale = abs(limit.value) if abs(limit.value) > limit.width else 1e9 * default_atol(self.mdp)

@@ -1,81 +1,132 @@
-"""The one loop."""
+"""The one loop, and its stages in the order of an iteration. `Driver` picks those a run needs."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from mdpgrad.arrays import Floats, Integers
-from mdpgrad.compiled import kernel, short
-from mdpgrad.evaluation.evaluator import Evaluator, Measures, measure
+from mdpgrad.arrays import Floats, Integers, Numbers
+from mdpgrad.compiled import count, kernel, short, span, where
+from mdpgrad.compiled.elements import everywhere
+from mdpgrad.compiled.stages import Table, run, stage
+from mdpgrad.evaluation import evaluator as evaluation
+from mdpgrad.evaluation.evaluator import Evaluator, Measures
 from mdpgrad.gradient import pieces
 from mdpgrad.gradient.pieces import Estimator, Iterate, Space, Step, Update
+from mdpgrad.gradient.readings import mean_value
 from mdpgrad.model.dynamics import Dynamics
 
-#: Why the loop returned.
-PAUSED, UNMEASURED, BAD_STEP, ARRIVED = range(4)
-#: Who measures: the loop; or its caller, who is to be asked, or has just answered.
-INSIDE, ASK, ANSWERED = range(3)
+
+class Unmeasured(Exception):
+    """The evaluator cannot be trusted with this policy. Nothing has moved yet."""
 
 
-class Rules(NamedTuple):
-    """The pieces of one run."""
-
-    space: Space
-    estimator: Estimator
-    update: Update
-    step: Step
+class BadStep(Exception):
+    """The step is negative or not finite."""
 
 
-class Log(NamedTuple):
-    """The iterations to record, and what has been recorded. Each column has one spare row.
+class Arrived(Exception):
+    """The value has reached its target."""
 
-    `position` holds the current iteration and the next row to fill. No step follows `last`, or a
-    value that reaches `target`.
-    """
 
-    iteration: Integers
-    value: Floats
-    step: Floats
-    position: Integers
+class Clock(NamedTuple):
+    """`now` holds the current iteration, and the number of `records` that have been made."""
+
+    now: Integers
+    records: Integers
     last: int
-    target: float = np.inf
 
 
 @kernel
-def advance(
-    model: Dynamics,
-    evaluator: Evaluator,
-    measures: Measures,
-    rules: Rules,
-    at: Iterate,
-    log: Log,
-    visitation: bool,
-    mode: int,
-    stop: int,
-) -> int:
-    """Run up to iteration `stop`. `measures` and `at` are two views of the same arrays."""
-    for k in range(log.position[0], stop):
-        row = log.position[1]
-        if mode == ANSWERED:
-            mode = ASK
-        else:
-            pieces.probabilities(rules.space, at, evaluator.policy)
-            if mode == ASK or not measure(model, evaluator, measures, visitation):
-                return UNMEASURED
-        pieces.estimate(rules.estimator, k, at)
-        pieces.propose(rules.update, at)
-        pieces.fit(rules.space, at)
-        log.step[row] = step = pieces.size(rules.step, k, at)
-        if not 0 <= step < np.inf:
-            return BAD_STEP
-        value = 0.0
-        for state in short(0, len(at.values)):
-            value += at.initial[state] * at.values[state]
-        log.value[row], log.position[0] = value, k + 1
-        if value >= log.target:
-            log.iteration[row], log.position[1] = k, row + 1
-            return ARRIVED
-        log.position[1] += k == log.iteration[row]
-        if k < log.last:
-            pieces.move(rules.space, at, step)
-    return PAUSED
+def advance(stages: Table, clock: Clock, stop: int) -> None:
+    """Run up to iteration `stop`."""
+    for k in range(clock.now[0], stop):
+        run(stages, k)
+        clock.now[0] = k + 1
+        clock.now[1] += k == clock.records[clock.now[1]]
+
+
+@kernel
+def once(stages: Table, k: int) -> None:
+    """Run part of an iteration."""
+    run(stages, k)
+
+
+@stage
+def probabilities(k: int, space: Space, at: Iterate, policy: Numbers) -> None:
+    pieces.probabilities(space, at, policy)
+
+
+@stage
+def measure(k: int, model: Dynamics, evaluator: Evaluator, out: Measures, visits: bool) -> None:
+    if not evaluation.measure(model, evaluator, out, visits):
+        raise Unmeasured
+
+
+@stage
+def start_estimates(k: int, at: Iterate) -> None:
+    for pair in count(len(at.q)):
+        at.q[pair] = at.exact_q[pair]
+
+
+@stage
+def estimate(k: int, estimator: Estimator, at: Iterate) -> None:
+    pieces.estimate(estimator, k, at)
+
+
+@stage
+def center_estimates(k: int, at: Iterate) -> None:
+    for state in short(0, len(at.values)):
+        mean = 0.0
+        for pair in span(at.first, state):
+            mean += at.policy[pair] * at.q[pair]
+        for pair in span(at.first, state):
+            advantage = at.q[pair] - mean
+            at.advantages[pair] = where(abs(advantage) < at.noise[pair], 0.0, advantage)
+
+
+@stage
+def propose(k: int, update: Update, at: Iterate) -> None:
+    pieces.propose(update, k, at)
+
+
+@stage
+def fit(k: int, space: Space, at: Iterate) -> None:
+    pieces.fit(space, at)
+
+
+@stage
+def size(k: int, rule: Step, at: Iterate) -> None:
+    at.step[0] = pieces.size(rule, k, at)
+    if not 0 <= at.step[0] < np.inf:
+        raise BadStep
+
+
+@stage
+def record(k: int, clock: Clock, at: Iterate, values: Floats, value: Floats, step: Floats) -> None:
+    row = clock.now[1]
+    if k == clock.records[row]:
+        value[row], step[row] = mean_value(at, values), at.step[0]
+
+
+@stage
+def record_vector(k: int, clock: Clock, vector: Floats, rows: Floats) -> None:
+    for entry in count(len(vector)):
+        rows[clock.now[1], entry] = vector[entry]
+
+
+@stage
+def if_recorded(k: int, clock: Clock, stages: Table) -> None:
+    if k == clock.records[clock.now[1]] or k == clock.last:
+        run(stages, k)
+
+
+@stage
+def stop_at(k: int, at: Iterate, target: float) -> None:
+    if everywhere(mean_value(at, at.values) >= target):
+        raise Arrived
+
+
+@stage
+def move(k: int, clock: Clock, space: Space, at: Iterate) -> None:
+    if k < clock.last:
+        pieces.move(space, at, at.step[0])

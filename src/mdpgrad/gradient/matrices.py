@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from mdpgrad.arrays import Floats, Indices, indices
+from mdpgrad.arrays import Floats, Indices, frozen, indices
 from mdpgrad.compiled import count, generic, index, lanes, short, span
 from mdpgrad.compiled.elements import for_floats_only
 from mdpgrad.errors import ModelError
@@ -35,10 +35,11 @@ class Dense(NamedTuple):
         if _times_in_registers(self, vector, result):
             return
         for row in short(0, len(result)):
-            total = 0.0
-            for number in short(0, len(vector)):
-                total += vector[number] * self.entries[index(number * self.height) + row]
-            result[row] = total
+            result[row] = 0.0
+        for number in short(0, len(vector)):
+            weight, start = vector[number], index(number * self.height)
+            for row in short(0, len(result)):
+                result[row] += weight * self.entries[start + row]
 
     def column(self, number: int, result: Floats) -> None:
         for row in count(len(result)):
@@ -100,9 +101,10 @@ def packed(matrix: Any) -> Matrix:
         height = rows + -rows % lanes.WIDTH * (rows > 4 * lanes.WIDTH)
         entries = lanes.aligned(height * columns)
         entries.reshape(-1, height)[:, :rows] = matrix.T
-        return Dense(entries, height)
+        return Dense(frozen(entries), height)
     matrix = matrix.tocsc()
-    return Sparse(indices(matrix.indptr), indices(matrix.indices), matrix.data.astype(float))
+    parts = indices(matrix.indptr), indices(matrix.indices), matrix.data.astype(float)
+    return Sparse._make(map(frozen, parts))
 
 
 def read_features(pairs: Pairs, features: Any) -> Any:

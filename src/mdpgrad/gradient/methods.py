@@ -9,12 +9,14 @@ import numpy as np
 
 from mdpgrad.arrays import Floats
 from mdpgrad.errors import ModelError
-from mdpgrad.gradient.estimators import Exact
+from mdpgrad.gradient.blurs import Exact
 from mdpgrad.gradient.fits import Fit, Linear, Regression, projection
 from mdpgrad.gradient.matrices import packed, read_features
-from mdpgrad.gradient.pieces import Estimator, Space, Step, Update
+from mdpgrad.gradient.pieces import Estimator, Iterate, Space, Step, Update
+from mdpgrad.gradient.regularizers import Regularizer
 from mdpgrad.gradient.spaces import LogLinear, Simplex, Softmax
-from mdpgrad.gradient.steps import Geometric, Normalized
+from mdpgrad.gradient.steps import Armijo, Constant, Geometric, Normalized, Schedule
+from mdpgrad.gradient.surrogates import Surrogate
 from mdpgrad.gradient.updates import (
     Advantages,
     LogitGradient,
@@ -22,11 +24,18 @@ from mdpgrad.gradient.updates import (
     QValues,
     Shortfalls,
 )
-from mdpgrad.model.checks import as_floats
+from mdpgrad.model.checks import as_floats, number, one_of, whole
 from mdpgrad.model.mdp import MDP
 from mdpgrad.model.policy import read_policy
 
 _EXACT = Exact()
+#: A user's piece as a plain function of `(k, at)`.
+Rule = Callable[[int, Iterate], Any]
+_FITS: dict[str, Callable[[Any], Fit]] = {
+    "gradient": lambda phi: Linear(packed(phi.T)),
+    "fisher": lambda phi: Regression.on(phi, scores=True),
+    "regression": lambda phi: Regression.on(phi, scores=False),
+}
 
 
 class Recipe(NamedTuple):
@@ -41,13 +50,17 @@ class Recipe(NamedTuple):
 class Method(ABC):
     """`step` is a number, a rule, or None for one that needs no tuning."""
 
-    step: float | Step | None = None
+    step: float | Step | Rule | None = None
     _: KW_ONLY
-    estimator: Estimator = _EXACT
+    estimator: Estimator | Rule | Any = _EXACT
 
     @abstractmethod
     def recipe(self, mdp: MDP, start: Any) -> Recipe:
         """The pieces for a run on `mdp`, from `start` or else the uniform policy."""
+
+    def regularizer(self, mdp: MDP) -> Regularizer | None:
+        """What is added to the rewards, if anything."""
+        return None
 
     def __repr__(self) -> str:
         shown = []
@@ -56,47 +69,68 @@ class Method(ABC):
             if getattr(setting, "ndim", 0):
                 shown.append(f"{field.name}=<{' x '.join(map(str, setting.shape))}>")
             elif setting is not field.default:
-                shown.append(f"{field.name}={setting!r}")
+                shown.append(f"{field.name}={getattr(setting, '__name__', None) or repr(setting)}")
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class _OnLogits(Method):
-    """`features` is `(S*A, d)` or `(S, A, d)`, dense or sparse; or None for a tabular policy."""
+    """`features` is `(S*A, d)` or `(S, A, d)`, dense or sparse; or None for a tabular policy.
+
+    Each step also pays `-entropy * log(policy)` and `-kl * log(policy / reference)`. The
+    `reference` is a positive policy, uniform by default.
+    """
 
     features: Any = None
+    _: KW_ONLY
+    entropy: float = 0.0
+    kl: float = 0.0
+    reference: Any = None
 
-    def _recipe(self, mdp: MDP, start: Any, update: Update, fit: Callable[[Any], Fit]) -> Recipe:
+    def regularizer(self, mdp: MDP) -> Regularizer | None:
+        entropy, kl = number(self.entropy, "entropy", 0), number(self.kl, "kl", 0)
+        if self.reference is not None and kl == 0:
+            raise ModelError("a reference policy has no effect unless kl is above 0")
+        if entropy + kl == 0:
+            return None
+        return Regularizer(entropy + kl, kl * np.log(_positive(mdp, self.reference, "reference")))
+
+    def _recipe(self, mdp: MDP, start: Any, update: Any, fit: Callable[[Any], Fit]) -> Recipe:
+        # A regulariser punishes overshooting, so its steps may neither grow nor keep their length.
+        weight = (self.regularizer(mdp) or (0.0,))[0]
+        step: Step = Armijo() if weight else Normalized()
         if self.features is None:
             space = Softmax(np.log(_positive(mdp, start)))
             if isinstance(update, Advantages | QValues):
-                return Recipe(Shortfalls(), space, _doubling(mdp))
-            return Recipe(update, space, Normalized())
+                return Recipe(
+                    Shortfalls(), space, Constant(1 / weight) if weight else _doubling(mdp)
+                )
+            return Recipe(update, space, step)
         phi = read_features(mdp._pairs, self.features)
         theta = _theta(start, phi.shape[1])
         family = LogLinear(phi @ theta, theta, np.zeros_like(theta), packed(phi), fit(phi))
-        return Recipe(update, family, Normalized())
+        return Recipe(update, family, step)
 
 
 class SoftmaxPG(_OnLogits):
     """Gradient ascent: theta += step * Phi' g, where g is the gradient in the logits."""
 
     def recipe(self, mdp: MDP, start: Any) -> Recipe:
-        return self._recipe(mdp, start, LogitGradient(), lambda phi: Linear(packed(phi.T)))
+        return self._recipe(mdp, start, LogitGradient(), _FITS["gradient"])
 
 
 class NaturalPG(_OnLogits):
     """logits += step * advantages; with features, the Fisher pseudo-inverse step."""
 
     def recipe(self, mdp: MDP, start: Any) -> Recipe:
-        return self._recipe(mdp, start, Advantages(), lambda phi: Regression.on(phi, scores=True))
+        return self._recipe(mdp, start, Advantages(), _FITS["fisher"])
 
 
 class QNaturalPG(_OnLogits):
     """theta += step * w, where Phi w is the occupancy-weighted least-squares fit of Q."""
 
     def recipe(self, mdp: MDP, start: Any) -> Recipe:
-        return self._recipe(mdp, start, QValues(), lambda phi: Regression.on(phi, scores=False))
+        return self._recipe(mdp, start, QValues(), _FITS["regression"])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -124,33 +158,99 @@ class ProjectedNPG(_Projected):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DirectPG(Method):
-    """probabilities += step * gradient, then project on {p >= floor} (total-reward paper)."""
+class CustomPG(_Projected):
+    """logits += step * proposal, where your own `update` fills in the proposal.
+
+    With features, `fit` says how a proposal u changes theta: by Phi' u ("gradient"), by pinv(Phi) u
+    ("projection"), or as in `NaturalPG` ("fisher") or `QNaturalPG` ("regression").
+    """
+
+    _: KW_ONLY
+    update: Update | Rule
+    fit: str = "gradient"
+
+    def recipe(self, mdp: MDP, start: Any) -> Recipe:
+        fits = _FITS | {"projection": self._projection(mdp)}
+        return self._recipe(mdp, start, self.update, fits[one_of(self.fit, "fit", fits)])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FunctionalPG(_OnLogits):
+    """Functional mirror ascent (Vaswani et al. 2022) in the "softmax" or "direct" representation.
+
+    Each iteration takes `inner_iterations` gradient steps of size `inner_step` on a surrogate.
+    Without them, a tabular policy goes straight to the surrogate's maximum: it is multiplied by
+    max(1 + step * advantages, 0) or, if direct, by exp(step * advantages), which is `NaturalPG`.
+    """
+
+    _: KW_ONLY
+    representation: str = "softmax"
+    inner_iterations: int | None = None
+    inner_step: float | None = None
+
+    def recipe(self, mdp: MDP, start: Any) -> Recipe:
+        direct = one_of(self.representation, "representation", ("softmax", "direct")) == "direct"
+        exact = self.features is None and self.inner_iterations is None and self.inner_step is None
+        if exact and direct:
+            return self._recipe(mdp, start, Advantages(), _FITS["fisher"])
+        if isinstance(self.step, Armijo):
+            raise ModelError("Armijo searches along a line, which FunctionalPG does not follow")
+        rounds = 0 if exact else whole(self.inner_iterations, "inner_iterations", 1)
+        rate = 0.0 if exact else number(self.inner_step, "inner_step", 0)
+        space = self._recipe(mdp, start, LogitGradient(), _FITS["gradient"]).space
+        anchor, policy = np.zeros((2, len(space.logits)))
+        # With advantages that span at most 1/2 after the step, no probability is cut to 0.
+        step = (
+            Normalized(0.5, 0.0)
+            if exact
+            else Constant(_doubling(mdp).scale * (1 - mdp.discount or 1))
+        )
+        update = Advantages() if exact else LogitGradient()
+        return Recipe(update, Surrogate(space, direct, rounds, rate, anchor, policy), step)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _OnSimplex(Method):
+    """Every available action keeps a probability of at least `floor`."""
 
     floor: float = 0.0
 
-    def recipe(self, mdp: MDP, start: Any) -> Recipe:
+    def _recipe(self, mdp: MDP, start: Any, update: Update) -> Recipe:
         floor = mdp._pairs.checked_floor(self.floor)
         if floor == 0 and mdp.discount == 1:
             raise ModelError(
-                "at discount 1, DirectPG needs a floor above 0, because the value can jump where "
-                "a probability reaches 0"
+                f"at discount 1, {type(self).__name__} needs a floor above 0, because the value "
+                "can jump where a probability reaches 0"
             )
-        return Recipe(ProbabilityGradient(), Simplex(_positive(mdp, start), floor), _doubling(mdp))
+        return Recipe(update, Simplex(_positive(mdp, start), floor), _doubling(mdp))
 
 
-def _doubling(mdp: MDP) -> Step:
+class DirectPG(_OnSimplex):
+    """probabilities += step * gradient, then project on {p >= floor} (total-reward paper)."""
+
+    def recipe(self, mdp: MDP, start: Any) -> Recipe:
+        return self._recipe(mdp, start, ProbabilityGradient())
+
+
+class MirrorDescent(_OnSimplex):
+    """probabilities += step * Q, then project: policy mirror descent, Euclidean (Xiao 2022)."""
+
+    def recipe(self, mdp: MDP, start: Any) -> Recipe:
+        return self._recipe(mdp, start, Shortfalls())
+
+
+def _doubling(mdp: MDP) -> Schedule:
     """Growing steps converge linearly at any rate; these soon become policy iteration."""
     return Geometric(1 / max(abs(mdp._dynamics.reward).max() or 1, 1e-300), 2)
 
 
-def _positive(mdp: MDP, start: Any) -> Floats:
+def _positive(mdp: MDP, start: Any, name: str = "start") -> Floats:
     weights = mdp._pairs.uniform if start is None else read_policy(mdp._pairs, start)
     if not weights.all():
         raise ModelError(
-            f"start gives probability 0 to {mdp._pairs.name(np.argmin(weights))}, "
+            f"{name} gives probability 0 to {mdp._pairs.name(np.argmin(weights))}, "
             "but policy gradient needs every available action to be possible; mix in the uniform "
-            "policy, as in 0.99 * start + 0.01 * mdp.uniform_policy()"
+            "policy, as in 0.99 * policy + 0.01 * mdp.uniform_policy()"
         )
     return weights
 

@@ -1,18 +1,21 @@
 """`optimize`: run one method on one model."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from mdpgrad.arrays import Integers
+from mdpgrad.arrays import Floats, Integers
 from mdpgrad.errors import ModelError, PrecisionError
 from mdpgrad.evaluation.evaluate import checked
-from mdpgrad.gradient.driver import Driver
+from mdpgrad.gradient.driver import Course, Driver
+from mdpgrad.gradient.gauges import BY_PAIR, BY_STATE, SCALARS, read_columns
 from mdpgrad.gradient.limits import Limits
 from mdpgrad.gradient.methods import Method, NaturalPG
 from mdpgrad.gradient.run import History, Run
-from mdpgrad.gradient.spaces import LogLinear, Softmax
+from mdpgrad.gradient.setup import Setup
+from mdpgrad.gradient.spaces import LogLinear, Simplex
 from mdpgrad.model.checks import number, whole
 from mdpgrad.model.mdp import MDP
 
@@ -29,7 +32,9 @@ def optimize(
     *,
     tol: float = 1e-6,
     start: Any = None,
+    seed: int = 0,
     record: Any = None,
+    columns: Iterable[str] = (),
 ) -> Run:
     """Improve a policy by a policy gradient method.
 
@@ -40,29 +45,38 @@ def optimize(
             run until the value is certainly within a relative `tol` of the method's limit.
         tol: See `iterations`.
         start: A positive policy or, with features, theta. By default the uniform policy.
+        seed: Fixes the random numbers of the estimator.
         record: The iterations to record, or a number of log-spaced ones. By default every one of
             up to 10,000 iterations, and else 1,000 of them.
+        columns: More to record, such as "bias", "gradient_norm" or "policy".
 
     Raises:
         PrecisionError: If the run overflows, or stalls short of `tol`.
     """
-    method, tol = checked_method(method), number(tol, "tol", 0)
-    limits = Limits(checked(mdp), getattr(method, "floor", 0), min(1e-6, max(tol / 10, 1e-9)))
+    method, tol, seed = checked_method(method), number(tol, "tol", 0), whole(seed, "seed")
+    columns = read_columns(columns, (*SCALARS, *BY_STATE, *BY_PAIR, "parameters"))
+    setup = Setup.of(checked(mdp), method, start)._replace(seed=seed)
+    limits = limits_of(setup, min(1e-6, max(tol / 10, 1e-9)))
     if iterations is not None:
         last = whole(iterations, "iterations")
-        driver = Driver(mdp, method, start, read_record(record, last), last)
-        driver.run(last, last)
-        return _result(driver, method, limits)
-    last = int(_CHECKPOINTS[-1])
-    records = np.union1d(np.arange(_MOST_RECORDS), read_record(None, last))
-    driver = Driver(mdp, method, start, records, last)
-    _run_to(driver, method, limits, tol)
-    if record is None:
-        return _result(driver, method, limits)
-    # Which iterations `record` means depends on how many there were.
-    last = int(driver.log.position[0]) - 1
-    record = [k for k in record if k < last] + [last] if np.iterable(record) else record
-    return optimize(mdp, method, last, start=start, record=record)
+    else:
+        if not np.isfinite(target := limits.target(tol)):
+            raise ModelError("the optimum is infinite, so no run comes close; give iterations")
+        course = Course(np.arange(_MOST_RECORDS), int(_CHECKPOINTS[-1]))
+        _run_to(driver := Driver([setup], course, target=target), method, limits, tol)
+        last = driver.iteration - 1
+        if last < _MOST_RECORDS and record is None and not (columns or setup.regularizer):
+            return _result(driver, method, limits)
+        # What to record depends on how long the run is, so it is made again.
+        record = [k for k in record if k < last] + [last] if np.iterable(record) else record
+    driver = Driver([setup], Course(read_record(record, last), last, columns))
+    driver.run(last, last)
+    return _result(driver, method, limits)
+
+
+def limits_of(setup: Setup, rtol: float = 1e-6) -> Limits:
+    """What this run is measured against."""
+    return Limits(setup.mdp, getattr(setup.space, "floor", 0), rtol, setup.regularizer)
 
 
 def checked_method(method: Any) -> Method:
@@ -73,14 +87,11 @@ def checked_method(method: Any) -> Method:
 
 
 def _run_to(driver: Driver, method: Method, limits: Limits, tol: float) -> None:
-    target, missing = limits.target(tol), np.inf
-    if not np.isfinite(target):
-        raise ModelError("the optimum is infinite, so no run comes close; give iterations")
-    driver.log = driver.log._replace(target=target)
+    missing, at = np.inf, driver.work.at
     for checkpoint in _CHECKPOINTS:
         if driver.run(int(checkpoint), None):
             return
-        before, missing = missing, target - float(driver.at.initial @ driver.at.values)
+        before, missing = missing, limits.target(tol) - float(at.initial @ at.values)
         if not missing < (1 - _LEAST_PROGRESS) * before:
             break
     raise PrecisionError(
@@ -91,14 +102,35 @@ def _run_to(driver: Driver, method: Method, limits: Limits, tol: float) -> None:
 
 
 def _result(driver: Driver, method: Method, limits: Limits) -> Run:
-    mdp, log, space, parameters = limits.mdp, driver.log, driver.rules.space, driver.parameters
-    if not isinstance(space, LogLinear):
-        parameters = mdp._pairs.table(parameters, -np.inf if isinstance(space, Softmax) else 0)
-    columns = {"iteration": log.iteration, "value": mdp._signed(log.value), "step": log.step}
-    columns = {name: column[: log.position[1]].copy() for name, column in columns.items()}
-    history = History(columns, partial(limits.gaps, columns["value"]))
-    values, last = mdp._signed(driver.at.values), int(log.position[0]) - 1
-    return Run(mdp, values, driver.at.policy, method, last, parameters, history, limits)
+    mdp, work, log = limits.mdp, driver.work, driver.logs()[0]
+    columns: dict[str, Any] = dict.fromkeys(["iteration", "value", "gap"])
+    columns["iteration"] = driver.clock.records[: len(log["value"])]
+    columns |= {name: in_user_form(work.runs[0], name, rows) for name, rows in log.items()}
+    columns["gap"] = partial(limits.gaps, columns["value"])
+    if "objective" in columns:
+        columns["objective_gap"] = partial(limits.objective_gaps, columns["objective"])
+    parameters = in_user_form(work.runs[0], "parameters", work.space.parameters[None])[0]
+    values, last = mdp._signed(work.plain.values), driver.iteration - 1
+    return Run(mdp, values, work.at.policy, method, last, parameters, History(columns), limits)
+
+
+def in_user_form(setup: Setup, name: str, rows: Floats) -> Floats:
+    """A recorded column in the model's own units, with pairs laid out as `(S, A)`."""
+    mdp, space = setup.mdp, getattr(setup.space, "space", setup.space)
+    if name == "parameters" and not isinstance(space, LogLinear):
+        name = "logits"
+    if name in BY_PAIR:
+        absent = name in ("q", "advantages") or (
+            name == "logits" and not isinstance(space, Simplex)
+        )
+        tables = np.full((len(rows), mdp.n_states * mdp.n_actions), -np.inf if absent else 0.0)
+        tables[:, mdp._pairs.cells] = rows
+        rows = tables.reshape(len(rows), *mdp._pairs.shape)
+    if name in SCALARS:
+        return rows[:, 0]
+    return (
+        mdp._signed(rows) if name in ("value", "values", "objective", "q", "advantages") else rows
+    )
 
 
 def read_record(record: Any, last: int) -> Integers:

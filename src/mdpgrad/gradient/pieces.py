@@ -1,29 +1,61 @@
 """The interfaces between the loop and its pieces. Each piece is a `NamedTuple`."""
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 from mdpgrad.arrays import Floats, Indices, Numbers
 from mdpgrad.compiled import generic
+from mdpgrad.compiled.stages import Table
+
+Kind = TypeVar("Kind", bound=type)
+#: The pieces for which one call serves eight runs. Any other is called once for each.
+IN_LANES: set[type] = set()
+
+
+def in_lanes(kind: Kind) -> Kind:
+    """Mark a piece that selects with `where` instead of branching."""
+    IN_LANES.add(kind)
+    return kind
+
+
+class Probe(NamedTuple):
+    """A trial policy. `stages` move `logits` by `step` times `direction`, and find `values`."""
+
+    stages: Table
+    logits: Floats
+    direction: Floats
+    step: Floats
+    values: Floats
 
 
 class Iterate(NamedTuple):
     """The current policy, as a piece sees it. Costs have been turned into rewards.
 
-    State s owns the state-action pairs `first[s]:first[s + 1]`.
+    State s owns the state-action pairs `first[s]:first[s + 1]`. `q` and `advantages` are what the
+    estimator has made of `exact_q` and `exact_advantages`, and `noise` bounds the rounding in them.
+    A `direct` method has no logits, and keeps its probabilities there.
     """
 
     first: Indices
     discount: float
+    direct: bool
+    probe: Probe
+    # Of one entry: the run's random key, and its latest step.
+    key: Floats
+    step: Floats
     # By state.
     initial: Floats
     values: Floats
     visitation: Floats
     # By pair.
+    reward: Floats
+    logits: Floats
     policy: Floats
-    q: Floats
-    noise: Floats
-    advantages: Floats
     occupancy: Floats
+    exact_q: Floats
+    exact_advantages: Floats
+    noise: Floats
+    q: Floats
+    advantages: Floats
     proposal: Floats
     direction: Floats
 
@@ -38,7 +70,7 @@ class Step(Protocol):
 class Update(Protocol):
     """Says where to go."""
 
-    def propose(self, at: Iterate) -> None:
+    def propose(self, k: int, at: Iterate) -> None:
         """Fill `at.proposal` with the change that each pair's logit should get."""
 
 
@@ -46,11 +78,19 @@ class Estimator(Protocol):
     """Says what the update may know."""
 
     def estimate(self, k: int, at: Iterate) -> None:
-        """Overwrite the exact `at.q` and `at.advantages` with estimates."""
+        """Overwrite `at.q`, which holds the exact Q-values, with estimates."""
 
 
 class Space(Protocol):
     """A family of policies, with the parameters of the current one."""
+
+    @property
+    def logits(self) -> Floats:
+        """One entry per pair."""
+
+    @property
+    def parameters(self) -> Floats:
+        """What a run reports."""
 
     def probabilities(self, at: Iterate, policy: Numbers) -> None:
         """Fill `policy`."""

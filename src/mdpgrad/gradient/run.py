@@ -23,29 +23,29 @@ if TYPE_CHECKING:
 
 
 class History(Mapping[str, NDArray[Any]]):
-    """Recorded columns by name. `"gap"` needs the optimum, so it is found when first read."""
+    """Recorded columns by name. A gap needs the optimum, so it is found when first read."""
 
-    def __init__(self, columns: dict[str, NDArray[Any]], gaps: "Callable[[], Floats]") -> None:
-        self._columns, self._gaps = {name: frozen(part) for name, part in columns.items()}, gaps
+    def __init__(self, columns: Mapping[str, "NDArray[Any] | Callable[[], Floats]"]) -> None:
+        self._columns = dict(columns)
 
     def __getitem__(self, name: str) -> NDArray[Any]:
-        if name == "gap" and name not in self._columns:
-            self._columns[name] = frozen(self._gaps())
         if name not in self._columns:
             raise KeyError(f"no column {name!r}; there are {', '.join(self)}")
-        return self._columns[name]
+        column = self._columns[name]
+        self._columns[name] = column = frozen(column() if callable(column) else column)
+        return column
 
     def __contains__(self, name: object) -> bool:
-        return name in list(self)
+        return name in self._columns
 
     def __iter__(self) -> Iterator[str]:
-        return iter(dict.fromkeys(["iteration", "value", "gap", *self._columns]))
+        return iter(self._columns)
 
     def __len__(self) -> int:
-        return len({"gap", *self._columns})
+        return len(self._columns)
 
     def __repr__(self) -> str:
-        return f"History({', '.join(self)}; {len(self['iteration']):,} records)"
+        return f"History({', '.join(self)}; {self['iteration'].shape[-1]:,} records)"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -86,8 +86,12 @@ class Run(PolicyResult):
         steps, label = self.history["iteration"], repr(self.method)
         if column == "gap" and not self._standing():
             column = "value"
+        if column == "objective_gap":
+            scale = abs(self.history["objective"][-1])
+            return plots.gap_curve(steps, self.history[column], scale, None, label, ax)
         if column != "gap":
-            return plots.curve(steps, self.history[column], column, label, ax)
+            heights = self.history[column].reshape(len(steps), -1)
+            return plots.curve(steps, heights, column, label if heights.shape[1] == 1 else "", ax)
         scale = max(abs(self._limits.optimum.value), abs(self.history["value"]).min())
         return plots.gap_curve(
             steps, self.history["gap"], scale, self._limits.shortfall(), label, ax

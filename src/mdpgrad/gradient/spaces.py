@@ -12,13 +12,17 @@ from mdpgrad.gradient.pieces import Iterate
 
 #: Only overflow limits a logit. A higher floor would erase the ratio between two rare exits,
 #: which is what sets the value of a loop.
-_LARGEST_LOGIT = 1e300
+LARGEST_LOGIT = 1e300
 
 
 class Softmax(NamedTuple):
     """One logit per pair."""
 
     logits: Floats
+
+    @property
+    def parameters(self) -> Floats:
+        return self.logits
 
     def probabilities(self, at: Iterate, policy: Numbers) -> None:
         softmax(at, self.logits, policy)
@@ -40,6 +44,10 @@ class LogLinear(NamedTuple):
     features: Matrix
     rule: Fit
 
+    @property
+    def parameters(self) -> Floats:
+        return self.theta
+
     def probabilities(self, at: Iterate, policy: Numbers) -> None:
         softmax(at, self.logits, policy)
 
@@ -58,6 +66,14 @@ class Simplex(NamedTuple):
 
     table: Floats
     floor: float
+
+    @property
+    def logits(self) -> Floats:
+        return self.table
+
+    @property
+    def parameters(self) -> Floats:
+        return self.table
 
     def probabilities(self, at: Iterate, policy: Numbers) -> None:
         for pair in count(len(policy)):
@@ -105,8 +121,8 @@ def shift(entries: Floats, step: float, direction: Floats) -> None:
     """entries += step * direction, short of overflow. NaN stays NaN."""
     for pair in count(len(entries)):
         moved = entries[pair] + step * direction[pair]
-        moved = where(moved > _LARGEST_LOGIT, _LARGEST_LOGIT, moved)
-        entries[pair] = where(moved < -_LARGEST_LOGIT, -_LARGEST_LOGIT, moved)
+        moved = where(moved > LARGEST_LOGIT, LARGEST_LOGIT, moved)
+        entries[pair] = where(moved < -LARGEST_LOGIT, -LARGEST_LOGIT, moved)
 
 
 @helper

@@ -1,12 +1,26 @@
 """Step rules. Iterations count from k = 0."""
 
+import math
 from typing import NamedTuple
 
-from mdpgrad.compiled import short, span
+import numpy as np
+
+from mdpgrad.arrays import ROUNDOFF
+from mdpgrad.compiled import helper, short, span
 from mdpgrad.gradient.pieces import Iterate
+from mdpgrad.gradient.readings import gradient_norm, partial, value, value_after
 from mdpgrad.model.checks import number
 
-__all__ = ["Constant", "Geometric", "Normalized", "Polynomial"]
+__all__ = [
+    "Adaptive",
+    "Armijo",
+    "Constant",
+    "Geometric",
+    "GradientNorm",
+    "Normalized",
+    "NormalizedGradient",
+    "Polynomial",
+]
 
 #: Growing steps stop here, short of overflow.
 LARGEST = 1e300
@@ -26,6 +40,11 @@ class Schedule(NamedTuple):
         if self.decay != 0 and step > 0:
             step /= (k + 1.0) ** self.decay
         return min(step, LARGEST)
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether every step is `scale`."""
+        return self.growth == 1 and self.decay == 0
 
     def __repr__(self) -> str:
         if self.decay:
@@ -67,3 +86,98 @@ class Normalized(NamedTuple):
                 low, high = min(low, at.direction[pair]), max(high, at.direction[pair])
             spread = max(spread, high - low)
         return min(self.length / (k + 1.0) ** self.decay / spread, LARGEST) if spread else 0.0
+
+
+class NormalizedGradient(NamedTuple):
+    """length / |gradient| (Mei et al. 2021), in the method's own metric.
+
+    That is the Euclidean norm in the parameters for plain PG, and the Fisher norm for natural PG.
+    """
+
+    length: float = 1.0
+
+    def size(self, k: int, at: Iterate) -> float:
+        slope = 0.0
+        for state in short(0, len(at.values)):
+            mean = 0.0
+            for pair in span(at.first, state):
+                mean += at.direction[pair] / (at.first[state + 1] - at.first[state])
+            for pair in span(at.first, state):
+                slope += partial(at, at.advantages, state, pair) * (at.direction[pair] - mean)
+        return min(self.length / math.sqrt(slope), LARGEST) if slope > 0 else 0.0
+
+
+class GradientNorm(NamedTuple):
+    """scale * |exact logit gradient|, as in Theorem 4.4 of the log-linear paper."""
+
+    scale: float
+
+    def size(self, k: int, at: Iterate) -> float:
+        return self.scale * gradient_norm(at)
+
+
+class Adaptive(NamedTuple):
+    """D / (slack * rate**k), but at most `cap`, as in Theorems 4.6 and 4.8 of the log-linear paper.
+
+    D is the largest -log(probability of a state's greedy actions). Unless capped, a natural step of
+    this size leaves each state within slack * rate**k of its greedy Q-value.
+    """
+
+    slack: float
+    rate: float
+    cap: float = 1e12
+
+    def size(self, k: int, at: Iterate) -> float:
+        divergence = ROUNDOFF
+        for state in short(0, len(at.values)):
+            best, total, greedy = -np.inf, 0.0, -np.inf
+            for pair in span(at.first, state):
+                best, total = max(best, at.q[pair]), total + math.exp(at.logits[pair])
+            for pair in span(at.first, state):
+                if at.q[pair] >= best - at.noise[pair]:
+                    greedy = np.logaddexp(greedy, at.logits[pair])
+            if total > 0:
+                divergence = max(divergence, math.log(total) - greedy)
+        return min(divergence / (self.slack * self.rate ** float(k)), self.cap)
+
+
+class Armijo(NamedTuple):
+    """Backtracking: halve the step until it gains `share` of what the exact gradient promises.
+
+    The search starts at `first`, and later at `growth` times the previous step, up to `largest`.
+    """
+
+    first: float = 1.0
+    growth: float = 2.0
+    share: float = 0.5
+    largest: float = LARGEST
+
+    def size(self, k: int, at: Iterate) -> float:
+        step, now = (
+            min(self.growth * at.step[0] if at.step[0] else self.first, self.largest),
+            value(at),
+        )
+        while step > 0:
+            gain, promised = value_after(at, step) - now, self.share * _promised_gain(at)
+            # Where rounding hides the promise, it is enough that nothing is lost.
+            rounding = 8 * ROUNDOFF * abs(now)
+            if gain >= (promised if promised > rounding else -rounding) and promised >= -rounding:
+                break
+            step /= 2
+        return float(step)
+
+
+@helper
+def _promised_gain(at: Iterate) -> float:
+    """The exact gradient times the move to the probe's policy."""
+    gain = 0.0
+    for state in short(0, len(at.values)):
+        for pair in span(at.first, state):
+            slope = partial(at, at.exact_advantages, state, pair)
+            move = (
+                at.probe.logits[pair] - at.logits[pair]
+                if at.direct
+                else at.probe.step[0] * at.direction[pair]
+            )
+            gain += slope * move if slope else 0.0
+    return gain

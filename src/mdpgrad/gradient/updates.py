@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpgrad.compiled import count, helper, short, span, where
-from mdpgrad.gradient.pieces import Iterate
+from mdpgrad.gradient.pieces import Iterate, in_lanes
 
 
+@in_lanes
 class LogitGradient(NamedTuple):
     """g(s, a) = visitation(s) * policy(a | s) * advantage(s, a)."""
 
-    def propose(self, at: Iterate) -> None:
+    def propose(self, k: int, at: Iterate) -> None:
         for state in short(0, len(at.values)):
             # The total is 0 but for rounding, which long visits magnify. Taking it out again
             # gives a nearly certain action the exact opposite of the others' gradients.
@@ -24,34 +25,38 @@ class LogitGradient(NamedTuple):
                 at.proposal[pair] -= at.policy[pair] * total
 
 
+@in_lanes
 class Advantages(NamedTuple):
     """Q(s, a) - V(s)."""
 
-    def propose(self, at: Iterate) -> None:
+    def propose(self, k: int, at: Iterate) -> None:
         for pair in count(len(at.q)):
             at.proposal[pair] = at.advantages[pair]
 
 
+@in_lanes
 class QValues(NamedTuple):
     """Q(s, a)."""
 
-    def propose(self, at: Iterate) -> None:
+    def propose(self, k: int, at: Iterate) -> None:
         for pair in count(len(at.q)):
             at.proposal[pair] = at.q[pair]
 
 
+@in_lanes
 class Shortfalls(NamedTuple):
     """Q(s, a) - max Q(s, .): the advantages up to a shift, which a tabular policy ignores."""
 
-    def propose(self, at: Iterate) -> None:
+    def propose(self, k: int, at: Iterate) -> None:
         for state in short(0, len(at.values)):
             _shortfalls(at, state)
 
 
+@in_lanes
 class ProbabilityGradient(NamedTuple):
     """visitation(s) * Q(s, a), up to a shift, which projecting on the simplex ignores."""
 
-    def propose(self, at: Iterate) -> None:
+    def propose(self, k: int, at: Iterate) -> None:
         for state in short(0, len(at.values)):
             _shortfalls(at, state)
             for pair in span(at.first, state):

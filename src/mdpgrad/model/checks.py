@@ -1,7 +1,8 @@
 """Checks that models, policies and settings share."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any
 
@@ -66,3 +67,17 @@ def distributions(
         row = int(np.argmax(wrong))
         raise ModelError(miss(row, sums[row]))
     return np.asarray(entries / np.repeat(np.where(rescale, sums, 1.0), lengths))
+
+
+def suggestion(typed: Any, names: Iterable[str]) -> str:
+    """For messages: the name that was probably meant, or else all of them."""
+    known = list(names)
+    close = get_close_matches(str(typed), known, n=1)
+    return f"did you mean {close[0]}?" if close else f"choose from {', '.join(known)}"
+
+
+def one_of(given: Any, name: str, choices: Iterable[str]) -> str:
+    """`given`, if it is among the `choices`."""
+    if isinstance(given, str) and given in choices:
+        return given
+    raise ModelError(f"unknown {name} {given!r}; {suggestion(given, choices)}")

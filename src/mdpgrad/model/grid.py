@@ -10,8 +10,8 @@ LEFT, DOWN, RIGHT, UP = (0, -1), (1, 0), (0, 1), (-1, 0)
 class Grid(NamedTuple):
     """`cells[row, column]` is a state index, with row 0 on top.
 
-    `letters` marks cells: S start, G goal, H hole, C cliff. `moves` gives each action's intended
-    change of row and column.
+    `letters` marks cells: S start, G goal, H hole, C cliff, # wall. `moves` gives each action's
+    intended change of row and column.
     """
 
     cells: Integers

@@ -53,7 +53,7 @@ class Labels:
             spelled = {str(known): known for known in self.labels[:10_000]}
             close = get_close_matches(str(label), spelled, n=1)
             hint = f"; did you mean {spelled[close[0]]!r}?" if close else ""
-            raise ModelError(f"{place}: the model has no {self.kind} {plain(label)!r}{hint}")
+            raise ModelError(f"{place}: there is no {self.kind} {plain(label)!r}{hint}")
         return found
 
     def mask(self, chosen: Any, place: str) -> Mask:

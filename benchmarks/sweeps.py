@@ -1,0 +1,86 @@
+"""Many small runs, per iteration of one run. Both sides have both cores."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import mdpgrad as mg
+from benchmarks.baselines import dense_arrays, jax_run
+from benchmarks.single_runs import small_models
+from benchmarks.timing import against_best, race
+
+
+def on_both_cores(job, *batches):
+    """XLA leaves small batched work on one core, so each thread takes half of the batch."""
+
+    def half(part):
+        return np.asarray(job(*(batch[part::2] for batch in batches)))
+
+    with ThreadPoolExecutor(2) as pool:
+        return np.stack(list(pool.map(half, (0, 1))), axis=1).ravel()
+
+
+def last_values(*arguments, **options):
+    return mg.sweep(*arguments, record=100, **options).history["value"][..., -1].ravel()
+
+
+def tabular(name, mdp, iterations):
+    steps, arrays = np.geomspace(1e-4, 1e-2, 256), dense_arrays(mdp)
+    batched = jax.jit(jax.vmap(lambda step: jax_run("SoftmaxPG", *arrays, step, iterations)[-1]))
+    jobs = {
+        "ours": partial(last_values, mdp, mg.SoftmaxPG(), iterations, steps=steps),
+        "JAX": lambda: np.asarray(batched(steps)),
+        "JAX, two threads": partial(on_both_cores, batched, steps),
+    }
+    return against_best(f"256 SoftmaxPG runs, {name}", race(jobs, 2), 256 * iterations)
+
+
+@partial(jax.jit, static_argnames="iterations")
+@partial(jax.vmap, in_axes=(0, 0, 0, 0, None))
+def jax_bandit(phi, reward, step, key, iterations):
+    def iterate(theta, u):
+        policy = jax.nn.softmax(phi @ theta)
+        arm = jnp.minimum((jnp.cumsum(policy) <= u).sum(), len(reward) - 1)
+        return theta + step * reward[arm] * (phi[arm] - policy @ phi), None
+
+    theta, _ = jax.lax.scan(
+        iterate, jnp.zeros(phi.shape[1]), jax.random.uniform(key, (iterations,))
+    )
+    return jax.nn.softmax(phi @ theta) @ reward
+
+
+def bandits(iterations=50_000):
+    phi, steps = np.random.default_rng(0).uniform(size=(25, 6, 3)), np.geomspace(1e-3, 1, 10)
+    features = {mg.envs.bandit(features=one, seed=n): one for n, one in enumerate(phi)}
+
+    def method(mdp):
+        return mg.SoftmaxPG(features=features[mdp], estimator=mg.estimators.SampledActions())
+
+    model, step, _ = np.indices((25, 10, 5)).reshape(3, -1)
+    rewards = np.array([mdp.rewards[0] for mdp in features])
+    batch = phi[model], rewards[model], steps[step], jax.random.split(jax.random.key(0), 1250)
+
+    def theirs(*parts):
+        return jax_bandit(*parts, iterations)
+
+    def by_step(job):
+        """The random numbers differ, so the mean value at each step size is compared."""
+        return lambda: np.asarray(job()).reshape(25, 10, 5).mean(axis=(0, 2))
+
+    jobs = {
+        "ours": partial(last_values, list(features), method, iterations, steps=steps, seeds=5),
+        "JAX": partial(theirs, *batch),
+        "JAX, two threads": partial(on_both_cores, theirs, *batch),
+    }
+    times = race({name: by_step(job) for name, job in jobs.items()}, 2, rtol=0.01)
+    return against_best("1,250 sampled log-linear bandit runs", times, 1250 * iterations)
+
+
+def rows():
+    models = list(small_models().items())
+    yield tabular(*models[0], 5000)
+    yield tabular(*models[1], 2000)
+    yield bandits()

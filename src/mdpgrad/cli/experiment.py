@@ -1,0 +1,92 @@
+"""Reads an experiment's TOML file as the arguments of `sweep`."""
+
+import runpy
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import mdpgrad as mg
+from mdpgrad.cli import parsing
+from mdpgrad.errors import ModelError
+from mdpgrad.model.checks import one_of, whole
+
+_KEYS = "models", "methods", "iterations", "steps", "seeds", "record", "columns", "store", "rules"
+
+
+def read(path: Path) -> dict[str, Any]:
+    """Paths in the file are relative to its own folder."""
+    with _at(str(path)):
+        try:
+            given = tomllib.loads(path.read_text("utf-8-sig"))
+        except UnicodeError:
+            raise ModelError("a TOML file must be saved as UTF-8") from None
+        except tomllib.TOMLDecodeError as error:
+            raise ModelError(str(error)) from None
+        for key in given:
+            one_of(key, "key", _KEYS)
+        if missing := [key for key in _KEYS[:3] if key not in given]:
+            raise ModelError(f"the key {missing[0]} is missing")
+        folder = path.parent
+        own = runpy.run_path(str(folder / str(given.pop("rules")))) if "rules" in given else {}
+        models: dict[str, mg.MDP] = {}
+        methods = {}
+        for name, settings in _tables(given, "models"):
+            with _at(f"models.{name}"):
+                models |= _models(name, settings, folder)
+        for name, settings in _tables(given, "methods"):
+            methods[name] = cache(partial(_method, name, settings, own, folder))
+            for mdp in models.values():
+                with _at(f"methods.{name}"):
+                    methods[name](mdp)
+        if "steps" in given:
+            steps = given["steps"] if isinstance(given["steps"], list) else [given["steps"]]
+            given["steps"] = [parsing.rule(step, mg.steps, "step", own) for step in steps]
+        if "store" in given:
+            given["store"] = folder / str(given["store"])
+        return given | {"models": models, "methods": methods}
+
+
+@contextmanager
+def _at(place: str) -> Iterator[None]:
+    try:
+        yield
+    except ModelError as error:
+        raise ModelError(f"{place}: {error}") from None
+
+
+def _tables(given: Mapping[str, Any], key: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Named tables of settings. A name alone stands for an empty table."""
+    tables = given[key]
+    if isinstance(tables, str | list):
+        tables = {name: {} for name in map(str, [tables] if isinstance(tables, str) else tables)}
+    for name, settings in tables.items() if isinstance(tables, dict) else [("NAME", None)]:
+        if not isinstance(settings, dict):
+            raise ModelError(
+                f"{key} must list names, or hold tables such as [{key}.NAME], "
+                f"but has {name} = {settings!r}"
+            )
+        if misplaced := settings.keys() & {"iterations", "steps", "store", "record"}:
+            raise ModelError(f"{key}.{name}: {min(misplaced)} belongs above the first table")
+        yield name, settings
+
+
+def _models(name: str, settings: dict[str, Any], folder: Path) -> dict[str, "mg.MDP"]:
+    """`instances = n` gives n random models, with the seeds from 0."""
+    source, discount = str(settings.pop("model", name)), settings.pop("discount", None)
+    if "instances" not in settings:
+        return {name: parsing.model(source, discount, settings, folder)}
+    seeds = range(whole(settings.pop("instances"), "instances", 1))
+    return {
+        f"{name} {n}": parsing.model(source, discount, settings | {"seed": n}, folder)
+        for n in seeds
+    }
+
+
+def _method(
+    name: str, settings: dict[str, Any], own: dict[str, Any], folder: Path, mdp: "mg.MDP"
+) -> Any:
+    given = dict(settings)
+    return parsing.method(str(given.pop("method", name)), mdp, given, own, folder)

@@ -1,0 +1,124 @@
+"""Compiled calls that Python puts in a list, and a kernel then makes in turn.
+
+A stage is a function of the iteration k, bound to all its other arguments. Each is compiled on its
+own, so a new mix of stages costs no compilation, and calling one costs about two nanoseconds.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterable
+from typing import Any, Concatenate, NamedTuple, ParamSpec
+
+import numba
+import numpy as np
+from numba.core import types
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from mdpgrad.compiled.cache import classes_in
+from mdpgrad.compiled.decorators import OPTIONS, helper, kernel
+from mdpgrad.compiled.loops import short
+
+Arguments = ParamSpec("Arguments")
+#: A row for each stage: the addresses of its code and of its arguments.
+Table = NDArray[np.uint64]
+
+_ENTRY = types.none(types.uint64, types.int64)
+#: The words set aside for a stage's arguments. An array takes seven.
+_ROOM = 1024
+
+
+class Stage(NamedTuple):
+    """The addresses of a call, and the objects that must outlive them."""
+
+    code: int
+    arguments: int
+    keeps: object
+
+
+class _Table(np.ndarray[Any, Any]):
+    keeps: list[Stage]
+
+
+def table(stages: Iterable[Stage]) -> Table:
+    """The stages in the form that `run` takes. They live as long as it does."""
+    listed = list(stages)
+    owner: Any = _Table((len(listed), 2), np.uint64)
+    owner.keeps = listed
+    owner.flat = [address for entry in listed for address in entry[:2]]
+    return np.asarray(memoryview(owner))
+
+
+@helper
+def run(stages: Table, k: int) -> None:
+    """Call each stage. An exception in one passes through."""
+    for row in short(0, len(stages)):
+        _call(stages[row, 0], stages[row, 1], k)
+
+
+def stage(function: Callable[Concatenate[int, Arguments], None]) -> Callable[Arguments, Stage]:
+    """Turn `function(k, *arguments)` into a Python function that binds `arguments`."""
+    body: Any = helper(function)
+
+    @intrinsic
+    def capture(typing: Any, address: Any, arguments: Any) -> Any:
+        entry = _entry(body, arguments)
+
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            if context.get_abi_sizeof(values[1].type) > 8 * _ROOM:
+                raise numba.errors.TypingError("a piece has too many fields")
+            builder.store(values[1], builder.inttoptr(values[0], values[1].type.as_pointer()))
+            context.add_linking_libs([entry.library])
+            code = context.declare_function(builder.module, entry.fndesc)
+            return builder.ptrtoint(code, values[0].type)
+
+        return types.uint64(address, arguments), emit
+
+    def store(address: int, arguments: Any) -> Any:
+        return capture(address, arguments)
+
+    store.__module__ = function.__module__
+    store.__name__ = store.__qualname__ = f"bind{function.__name__}"
+    compiled = kernel(store)
+
+    def bind(*arguments: Arguments.args, **_: Arguments.kwargs) -> Stage:
+        room = np.empty(_ROOM, np.uint64)
+        address = room.ctypes.data
+        return Stage(compiled(address, arguments), address, (room, arguments))
+
+    return bind
+
+
+def _entry(body: Any, arguments: Any) -> Any:
+    """Compile the function that reads arguments of these types from memory, and calls `body`."""
+
+    @intrinsic
+    def fetch(typing: Any, address: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            pointer = context.get_value_type(arguments).as_pointer()
+            return builder.load(builder.inttoptr(values[0], pointer))
+
+        return arguments(address), emit
+
+    def enter(address: int, k: int) -> None:
+        body(k, *fetch(address))
+
+    # The linker takes functions of one name to be the same, whichever process compiled them.
+    identity = repr((body.__module__, body.__name__, arguments, list(classes_in([arguments]))))
+    enter.__qualname__ = f"{body.__name__}_{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+    return numba.njit(no_cpython_wrapper=True, **OPTIONS)(enter).get_compile_result(_ENTRY)
+
+
+@intrinsic
+def _call(typing: Any, code: Any, address: Any, k: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        convention = context.call_conv
+        kind = convention.get_function_type(_ENTRY.return_type, _ENTRY.args)
+        callee = builder.inttoptr(values[0], kind.as_pointer())
+        status, result = convention.call_function(
+            builder, callee, _ENTRY.return_type, _ENTRY.args, values[1:]
+        )
+        with builder.if_then(status.is_error, likely=False):
+            convention.return_status_propagate(builder, status)
+        return result
+
+    return types.none(types.uint64, *_ENTRY.args), emit

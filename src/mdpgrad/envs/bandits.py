@@ -1,0 +1,56 @@
+"""Models of one state."""
+
+from typing import Any
+
+import numpy as np
+
+from mdpgrad.envs.tables import from_tables
+from mdpgrad.errors import ModelError
+from mdpgrad.model.checks import as_floats, whole
+from mdpgrad.model.mdp import MDP
+
+
+def bandit(
+    means: Any = None,
+    *,
+    bernoulli: Any = False,
+    features: Any = None,
+    weights: Any = None,
+    arms: int = 10,
+    seed: int = 0,
+    discount: float = 0.0,
+) -> MDP:
+    """One state that every arm returns to.
+
+    Args:
+        means: Each arm's mean reward. By default `arms` of them, uniform on [0, 1).
+        bernoulli: Whether an arm pays 1 or 0 instead of its mean; one flag, or one for each arm.
+        features: `(arms, d)`, for linear rewards: the means are then `features @ weights`.
+        weights: By default uniform on the simplex, so that features in [0, 1] give such means.
+        arms: See `means`.
+        seed: Fixes whatever is drawn.
+        discount: At 0, an episode is one pull.
+    """
+    rng = np.random.default_rng(whole(seed, "seed"))
+    if features is not None or weights is not None:
+        phi = as_floats(features, "features")
+        if means is not None or phi.ndim != 2:
+            raise ModelError("linear rewards need features of shape (arms, d), and no means")
+        weights = (
+            rng.dirichlet(np.ones(len(phi.T))) if weights is None else as_floats(weights, "weights")
+        )
+        if weights.shape != phi.shape[1:]:
+            raise ModelError(f"weights has shape {weights.shape}, but must be {phi.shape[1:]}")
+        means = phi @ weights
+    means = rng.random(whole(arms, "arms", 1)) if means is None else as_floats(means, "means")
+    if means.ndim != 1 or len(means) == 0 or np.shape(bernoulli) not in ((), means.shape):
+        raise ModelError("means must list the arms' rewards, and bernoulli be one flag or as many")
+    coin = np.broadcast_to(np.asarray(bernoulli, dtype=bool), means.shape)
+    if (wrong := coin & ~((means >= 0) & (means <= 1))).any():
+        arm = np.argmax(wrong)
+        raise ModelError(
+            f"arm {arm} is Bernoulli, so its mean must be from 0 to 1, not {means[arm]:g}"
+        )
+    win = np.where(coin, means, 1)
+    reward = np.column_stack([np.where(coin, 1, means), 0 * win])
+    return from_tables(0, np.column_stack([win, 1 - win])[None], reward, discount, 0)

@@ -1,0 +1,27 @@
+"""Random models."""
+
+import numpy as np
+
+from mdpgrad.envs.tables import from_tables
+from mdpgrad.model.checks import whole
+from mdpgrad.model.mdp import MDP
+
+
+def garnet(
+    states: int = 50, actions: int = 4, branching: int = 3, *, seed: int = 0, discount: float = 0.9
+) -> MDP:
+    """A Garnet model (Archibald et al. 1995), with a uniform start.
+
+    Each pair has `branching` successors, drawn with replacement, whose chances are uniform on the
+    simplex. Its reward is uniform on [0, 1).
+    """
+    rng = np.random.default_rng(whole(seed, "seed"))
+    shape = (
+        whole(states, "states", 1),
+        whole(actions, "actions", 1),
+        whole(branching, "branching", 1),
+    )
+    successor = rng.integers(shape[0], size=shape, dtype=np.int32)
+    weight = rng.standard_exponential(shape)
+    weight /= weight.sum(axis=2, keepdims=True)
+    return from_tables(successor, weight, rng.random((*shape[:2], 1)), discount, None)

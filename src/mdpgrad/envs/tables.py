@@ -1,0 +1,33 @@
+"""Builds a model in which every pair has the same number of outcomes."""
+
+from typing import Any
+
+import numpy as np
+
+from mdpgrad.arrays import indices, offsets
+from mdpgrad.model.grid import Grid
+from mdpgrad.model.labels import Labels
+from mdpgrad.model.mdp import MDP, assemble
+from mdpgrad.model.outcomes import Outcomes
+from mdpgrad.model.pairs import Pairs
+
+
+def from_tables(
+    successor: Any,
+    chance: Any,
+    reward: Any,
+    discount: float,
+    initial: Any,
+    grid: Grid | None = None,
+) -> MDP:
+    """The three tables broadcast to `(S, A, outcomes)`. Outcomes of chance 0 are left out."""
+    per_pair = np.shape(reward)[-1:] == (1,)
+    successor, chance, reward = np.broadcast_arrays(successor, chance, reward)
+    n_states, n_actions, _ = successor.shape
+    possible = chance > 0
+    paid = reward[..., 0].ravel() if per_pair else reward[possible]
+    bounds = offsets(possible.sum(axis=2).ravel())
+    outcomes = Outcomes(bounds, indices(successor[possible]), chance[possible] * 1.0, paid * 1.0)
+    labels = Labels("state", range(n_states)), Labels("action", range(n_actions))
+    pairs = Pairs.at(*labels, np.arange(n_states * n_actions), np.zeros(n_states, dtype=bool))
+    return assemble(pairs, outcomes, discount, initial, grid=grid)

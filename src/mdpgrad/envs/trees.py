@@ -1,0 +1,42 @@
+"""A language model's task in miniature."""
+
+from typing import Any
+
+import numpy as np
+
+from mdpgrad.envs.tables import from_tables
+from mdpgrad.errors import ModelError
+from mdpgrad.model.checks import as_floats, whole
+from mdpgrad.model.mdp import MDP
+
+
+def token_tree(
+    depth: int = 3,
+    vocabulary: int = 4,
+    *,
+    rewards: Any = None,
+    seed: int = 0,
+    discount: float = 1.0,
+) -> MDP:
+    """Write `depth` tokens, and be paid for the whole sequence with the last one.
+
+    `rewards` has an axis for each token, or is a function of the tuple of tokens; by default it is
+    uniform on [0, 1). States are the prefixes, shortest first, and one absorbing end. Token t leads
+    from state s to `s * vocabulary + 1 + t`.
+    """
+    depth, vocabulary = whole(depth, "depth", 1), whole(vocabulary, "vocabulary", 2)
+    end, shape = (vocabulary**depth - 1) // (vocabulary - 1), (vocabulary,) * depth
+    if (end + 1) * vocabulary >= 2**32:
+        raise ModelError(f"a tree of {vocabulary}**{depth} sequences has too many transitions")
+    child = np.arange(end + 1)[:, None] * vocabulary + 1 + np.arange(vocabulary)
+    reward = np.where(
+        child >= end, np.random.default_rng(whole(seed, "seed")).random(child.shape), 0
+    )
+    if callable(rewards):
+        rewards = np.reshape([rewards(tokens) for tokens in np.ndindex(shape)], shape)
+    if rewards is not None:
+        if (table := as_floats(rewards, "rewards")).shape != shape:
+            raise ModelError(f"rewards has shape {table.shape}, but must be {shape}")
+        reward[end - table.size // vocabulary : end] = table.reshape(-1, vocabulary)
+    reward[end] = 0
+    return from_tables(np.minimum(child, end)[..., None], 1.0, reward[..., None], discount, 0)

@@ -1,0 +1,85 @@
+"""Hands batches to threads, to any executor or to Dask, and yields them as they finish."""
+
+import threading
+import warnings
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor, as_completed
+from functools import cache
+from typing import Any
+
+from mdpgrad import progress
+from mdpgrad.compiled import threads
+from mdpgrad.errors import ModelError
+from mdpgrad.experiments.batches import Cell, Outcome, Parcel, run_batch
+
+Batch = tuple[list[Cell], Parcel]
+#: A batch's number, and its runs' outcomes.
+Finished = Generator[tuple[int, list[Outcome]], None, None]
+
+
+def execute(batches: Sequence[Batch], executor: Any) -> Finished:
+    """Closing the iterator cancels what has not finished."""
+    if executor is None:
+        return _on_threads(batches)
+    if hasattr(executor, "scatter"):
+        return _on_dask(batches, executor)
+    if not isinstance(executor, Executor):
+        raise ModelError(
+            f"executor must be a concurrent.futures.Executor or a Dask client, not {executor!r}"
+        )
+    return _collect(batches, lambda batch: executor.submit(run_batch, *batch), as_completed)
+
+
+def _on_threads(batches: Sequence[Batch]) -> Finished:
+    over = threading.Event()
+
+    def give_up_if_over(done: int, total: int | None) -> None:
+        if over.is_set():
+            raise CancelledError
+
+    def work(batch: Batch) -> list[Outcome]:
+        with progress.listen(give_up_if_over):
+            return run_batch(*batch)
+
+    with ThreadPoolExecutor(threads.available(), "mdpgrad-sweep") as pool:
+        try:
+            yield from _collect(batches, lambda batch: pool.submit(work, batch), as_completed)
+        finally:
+            over.set()
+
+
+def _on_dask(batches: Sequence[Batch], client: Any) -> Finished:
+    """Each model is sent once, as a task: unlike scattered data, that outlives its worker."""
+    import distributed
+
+    @cache
+    def model(mdp: Any) -> Any:
+        return client.submit(getattr, Parcel(mdp), "content", pure=False)
+
+    @cache
+    def cell(local: Cell) -> Any:
+        return client.submit(Cell, model(local.mdp), local.parcel, pure=False)
+
+    def submit(batch: Batch) -> Any:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return client.submit(run_batch, list(map(cell, batch[0])), batch[1], pure=False)
+
+    return _collect(batches, submit, distributed.as_completed)
+
+
+def _collect(batches: Sequence[Batch], submit: Callable[[Batch], Any], finishing: Any) -> Finished:
+    pending = {}
+    try:
+        for number, batch in enumerate(batches):
+            pending[submit(batch)] = number
+        for future in finishing(list(pending)):
+            number = pending.pop(future)
+            try:
+                outcomes = future.result()
+            except Exception as error:
+                outcomes = [f"its worker failed: {error!r}"] * len(batches[number][0])
+            yield number, outcomes
+    finally:
+        for future in pending:
+            future.cancel()

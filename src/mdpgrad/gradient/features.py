@@ -1,0 +1,62 @@
+"""Feature matrices of shape `(S*A, d)`, with row `s*A + a`."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mdpgrad.arrays import Floats, Integers
+from mdpgrad.errors import ModelError
+from mdpgrad.model.checks import as_floats, one_of, whole
+from mdpgrad.model.mdp import MDP
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+__all__ = ["one_hot", "random", "tiles"]
+
+
+def random(mdp: MDP, size: int, *, seed: int = 0, distribution: str = "uniform") -> Floats:
+    """`size` independent features: "uniform" on [0, 1), or standard "normal"."""
+    rng = np.random.default_rng(whole(seed, "seed"))
+    draw = getattr(rng, one_of(distribution, "distribution", ("uniform", "normal")))
+    return np.asarray(draw(size=(mdp.n_states * mdp.n_actions, whole(size, "size", 1))))
+
+
+def one_hot(mdp: MDP) -> "csr_array":
+    """A feature for each pair, which gives the tabular policy."""
+    return _by_action(np.arange(mdp.n_states)[:, None], mdp.n_actions)
+
+
+def tiles(mdp: MDP, width: float = 2, tilings: int = 2, *, coordinates: Any = None) -> "csr_array":
+    """Tile coding: for each action, an indicator of the state's tile in each of several tilings.
+
+    Tiles are `width` long in every dimension, and each tiling is shifted by `width / tilings`.
+    `coordinates` has a row per state. By default it is a grid model's row and column, or else the
+    state's index.
+    """
+    points = np.arange(mdp.n_states)[:, None] * 1.0
+    if coordinates is not None:
+        points = as_floats(coordinates, "coordinates")
+        if points.shape[:1] != (mdp.n_states,) or not np.isfinite(points).all():
+            raise ModelError(f"coordinates must hold finite numbers for {mdp.n_states} states")
+    elif mdp.grid is not None:
+        # States that are off the map share a tile of their own.
+        points = np.full((mdp.n_states, 2), -2.0 * width)
+        points[mdp.grid.cells] = np.moveaxis(np.indices(mdp.grid.cells.shape), 0, -1)
+    if not 0 < width < np.inf:
+        raise ModelError(f"width must be a positive number, not {width!r}")
+    shifts = np.arange(whole(tilings, "tilings", 1))
+    cells = np.floor(points.reshape(mdp.n_states, 1, -1) / width + shifts[:, None] / tilings)
+    named = np.column_stack([np.tile(shifts, mdp.n_states), cells.reshape(-1, cells.shape[-1])])
+    tile = np.unique(named, axis=0, return_inverse=True)[1].reshape(mdp.n_states, -1)
+    return _by_action(tile, mdp.n_actions)
+
+
+def _by_action(active: Integers, n_actions: int) -> "csr_array":
+    """Indicators of each state's `active` features, with a separate copy for each action."""
+    from scipy.sparse import csr_array
+
+    columns = (active[:, None, :] * n_actions + np.arange(n_actions)[:, None]).ravel()
+    return csr_array(
+        (np.ones(len(columns)), columns, np.arange(0, len(columns) + 1, active.shape[1]))
+    )

@@ -1,0 +1,75 @@
+"""Entropy and KL regularisation, as rewards that depend on the policy."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpgrad.arrays import Floats, per_row
+from mdpgrad.compiled import short, span
+from mdpgrad.compiled.stages import stage
+from mdpgrad.errors import ModelError, PrecisionError
+from mdpgrad.evaluation.evaluate import plan_of
+from mdpgrad.evaluation.evaluator import measured
+from mdpgrad.gradient.pieces import Iterate
+from mdpgrad.model.mdp import MDP
+from mdpgrad.structure.end_components import end_components
+
+_MOST_ROUNDS = 500
+
+
+class Regularizer(NamedTuple):
+    """Each pair also pays `offset - weight * log(policy)`."""
+
+    weight: float
+    offset: Floats
+
+
+@stage
+def regularize(k: int, regularizer: Regularizer, at: Iterate, reward: Floats) -> None:
+    """Fill in the rewards of the policy `at.logits`, in which each state's largest is 0."""
+    for state in short(0, len(at.values)):
+        total = 0.0
+        for pair in span(at.first, state):
+            total += math.exp(at.logits[pair])
+        log_total = math.log(total)
+        for pair in span(at.first, state):
+            bonus = regularizer.offset[pair] - regularizer.weight * (at.logits[pair] - log_total)
+            reward[pair] = at.reward[pair] + bonus
+
+
+def soft_optimum(mdp: MDP, regularizer: Regularizer) -> tuple[Floats, Floats]:
+    """The best regularised values and their policy, by soft policy iteration.
+
+    Raises:
+        ModelError: If the bonus for staying in some loop outweighs its cost.
+    """
+    model, plan, (weight, offset) = mdp._dynamics, plan_of(mdp), regularizer
+    state, reward = mdp._pairs.state, model.reward + offset
+    if (
+        mdp.discount == 1
+        and (free := end_components(model, ~plan.closed & (reward >= 0)).states).any()
+    ):
+        raise _unbounded(mdp, free)
+    logits, before = np.zeros(len(reward)), np.full(mdp.n_states, np.inf)
+    for _ in range(_MOST_ROUNDS):
+        logits -= per_row(np.maximum, logits, model.first)[state]
+        logits -= np.log(per_row(np.add, np.exp(logits), model.first)[state])
+        policy = np.maximum(np.exp(logits), 1e-300)
+        out = measured(model._replace(reward=reward - weight * logits), plan, policy, None)
+        size = max(abs(out.values).max(), weight)
+        if abs(out.values - before).max() <= 1e-13 * size + 2 * out.error[0]:
+            return out.values, policy
+        if mdp.discount == 1 and out.values.max() > 1e14 * max(abs(reward).max(), weight):
+            raise _unbounded(mdp, out.values > out.values.max() / 2)
+        logits, before = logits + out.q / weight, out.values
+    raise PrecisionError(f"the regularised optimum has not settled in {_MOST_ROUNDS} rounds")
+
+
+def _unbounded(mdp: MDP, states: np.ndarray) -> ModelError:
+    return ModelError(
+        f"the entropy bonus makes the total reward infinite: from "
+        f"{mdp._pairs.states.names(states)} "
+        "a policy can stay as long as it likes, and earn more than that costs. Use kl= instead, a "
+        "discount below 1, or a smaller bonus than each step's cost"
+    )

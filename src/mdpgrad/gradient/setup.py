@@ -1,0 +1,140 @@
+"""Turns a model and a method into the checked pieces of one run."""
+
+from collections.abc import Hashable
+from numbers import Real
+from types import FunctionType
+from typing import Any, NamedTuple, Self
+
+from mdpgrad.compiled.foreign import adopted, is_foreign, uses
+from mdpgrad.compiled.nests import outline
+from mdpgrad.errors import ModelError
+from mdpgrad.evaluation.evaluate import plan_of, positive_infinities
+from mdpgrad.gradient.blurs import Exact
+from mdpgrad.gradient.fits import Linear, Regression
+from mdpgrad.gradient.methods import Method
+from mdpgrad.gradient.pieces import IN_LANES, Estimator, Space, Step, Update
+from mdpgrad.gradient.regularizers import Regularizer
+from mdpgrad.gradient.spaces import LogLinear, Softmax
+from mdpgrad.gradient.steps import Adaptive, Armijo, Constant, Normalized, Schedule
+from mdpgrad.gradient.updates import Advantages, Shortfalls
+from mdpgrad.model.mdp import MDP
+
+#: Beyond this many transitions or features, eight copies no longer fit in the cache.
+_LARGEST_IN_LANES = 8000
+#: What each kind of piece is called, its method, and that method's arguments and duty.
+ROLES = {
+    "step": ("size", "take (k, at) and return a number"),
+    "update": ("propose", "take (k, at) and fill at.proposal"),
+    "estimator": ("estimate", "take (k, at) and overwrite at.q"),
+}
+
+
+class Setup(NamedTuple):
+    """One run, ready to start. An exact run has no `estimator`."""
+
+    mdp: MDP
+    space: Space
+    regularizer: Regularizer | None
+    estimator: Estimator | None
+    update: Update
+    step: Step
+    seed: int = 0
+
+    @classmethod
+    def of(cls, mdp: MDP, method: Method, start: Any) -> Self:
+        """Raises `ModelError` if the method does not suit the model."""
+        _refuse_infinite(mdp)
+        update, space, default_step = method.recipe(mdp, start)
+        estimator: Any = method.estimator
+        if hasattr(estimator, "_on"):
+            estimator = estimator._on(mdp, method)
+        return cls(
+            mdp,
+            space,
+            method.regularizer(mdp),
+            None if isinstance(estimator, Exact) else read_piece(estimator, "estimator"),
+            read_piece(update, "update"),
+            default_step if method.step is None else read_step(method.step),
+        )
+
+    @property
+    def looks_ahead(self) -> bool:
+        """Whether a piece tries out steps."""
+        own = self.estimator, self.update, self.step
+        return isinstance(self.step, Armijo) or any(uses(piece, "value_after") for piece in own)
+
+    @property
+    def needs_visitation(self) -> bool:
+        """The natural steps that fit no regression can do without the second solve."""
+        return not (
+            isinstance(self.update, Shortfalls | Advantages)
+            and isinstance(self.space, Softmax | LogLinear)
+            and not isinstance(getattr(self.space, "rule", None), Regression)
+            and (
+                isinstance(self.step, Schedule | Normalized | Adaptive)
+                or (is_foreign(type(self.step)) and not any(uses(self.step, n) for n in _VISITS))
+            )
+            and (self.estimator is None or type(self.estimator) in IN_LANES)
+        )
+
+    def lane_kind(self) -> Hashable:
+        """Runs of one kind can share registers, whatever their steps. None, if this one cannot."""
+        model, space, fill = self.mdp._dynamics, self.space, plan_of(self.mdp).cheapest.fill
+        fitted = isinstance(space, LogLinear) and isinstance(space.rule, Linear)
+        if not (fitted or isinstance(space, Softmax)) or fill is None:
+            return None
+        sizes = (
+            len(model.successor),
+            fill.bounds[-1],
+            len(model.reward),
+            fitted * len(model.reward) * len(space.parameters),
+        )
+        if max(sizes) > _LARGEST_IN_LANES:
+            return None
+        shared = [p if type(p) in IN_LANES else p is None for p in (self.estimator, self.update)]
+        return outline((model, space, *shared, self.regularizer is None))
+
+
+_VISITS = "visitation", "occupancy", "gradient_norm"
+
+
+def read_step(step: Any) -> Step:
+    """A number or a rule, as a rule."""
+    rule: Step = Constant(float(step)) if isinstance(step, Real) else read_piece(step, "step")
+    return rule
+
+
+def read_piece(piece: Any, role: str) -> Any:
+    """One of our pieces, or a user's function or `NamedTuple`, in the form that kernels take."""
+    method, duty = ROLES[role]
+    if isinstance(function := getattr(piece, "py_func", piece), FunctionType):
+        if is_foreign(function):
+            return adopted(function, method)
+    elif isinstance(piece, tuple) and hasattr(piece, "_fields") and hasattr(piece, method):
+        # An int where a float is declared would be compiled anew.
+        named: Any = piece
+        floats = (n for n, kind in type(piece).__annotations__.items() if kind is float)
+        named = named._replace(
+            **{n: float(v) for n in floats if isinstance(v := getattr(piece, n), Real)}
+        )
+        return adopted(named, method) if is_foreign(type(piece)) else named
+    given = (
+        f"{piece.__name__} itself; call it"
+        if callable(piece) and hasattr(piece, "__name__")
+        else f"a {type(piece).__name__}"
+    )
+    raise ModelError(
+        f"the {role} must be {'a number, ' * (role == 'step')}a built-in rule, or your own "
+        f"function or NamedTuple method {method} to {duty}; not {given}"
+    )
+
+
+def _refuse_infinite(mdp: MDP) -> None:
+    if (found := positive_infinities(mdp)) is None:
+        return
+    states = mdp._pairs.states
+    raise ModelError(
+        f"policy gradient needs finite values, but every positive policy has an infinite or "
+        f"undefined total reward at {states.names(found.values != 0)}, because the episode never "
+        f"ends at {states.names(found.of_class != 0)}. Use solve, a discount below 1, or terminal="
+    )

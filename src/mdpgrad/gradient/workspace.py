@@ -1,0 +1,114 @@
+"""The arrays that a run's stages share, and the stages that evaluate the policy in them."""
+
+from collections.abc import Callable, Sequence
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from mdpgrad.arrays import Numbers
+from mdpgrad.compiled import lanes, nests
+from mdpgrad.compiled.random import key_of
+from mdpgrad.compiled.stages import Stage, table
+from mdpgrad.errors import PrecisionError
+from mdpgrad.evaluation.evaluate import plan_of
+from mdpgrad.evaluation.evaluator import Evaluator, Measures, evaluators
+from mdpgrad.gradient import loop
+from mdpgrad.gradient.pieces import Iterate, Probe
+from mdpgrad.gradient.regularizers import regularize
+from mdpgrad.gradient.setup import Setup
+from mdpgrad.gradient.spaces import Simplex, Softmax
+
+_NO_PROBE = Probe(table([]), *np.zeros((4, 0)))
+
+
+class Workspace:
+    """For one run; or `in_lanes`, for up to eight of one kind.
+
+    `objective` is the model with the regulariser's rewards in it, and `measures` are taken on that.
+    """
+
+    def __init__(self, runs: Sequence[Setup], in_lanes: bool) -> None:
+        self.runs, self.in_lanes, first = runs, in_lanes, runs[0]
+        self.zeros: Callable[[int], Numbers] = lanes.zeros if in_lanes else np.zeros
+        join: Any = nests.stacked if in_lanes else itemgetter(0)
+        model = first.mdp._dynamics
+        if in_lanes:
+            stacked = join([run.mdp._dynamics for run in runs])
+            same = all(
+                np.array_equal(run.mdp._dynamics.probability, model.probability) for run in runs
+            )
+            model = stacked._replace(probability=model.probability) if same else stacked
+        self.model = self.objective = model
+        size = len(model.reward)
+        if first.regularizer:
+            self.objective = model._replace(reward=self.zeros(size))
+        self.space = join([run.space for run in runs]) if in_lanes else nests.fresh(first.space)
+        initial = join([run.mdp.initial.copy() for run in runs])
+        self.measures = out = Measures.on(model, initial, self.zeros)
+        self.plain = Measures.on(model, initial, self.zeros) if first.regularizer else out
+        exact = first.estimator is None
+        self.at = Iterate(
+            model.first,
+            model.discount,
+            isinstance(self.space, Simplex),
+            _NO_PROBE,
+            join([key_of(run.seed) for run in runs]),
+            self.zeros(1),
+            out.initial,
+            out.values,
+            out.visitation,
+            model.reward if in_lanes else model.reward.copy(),
+            self.space.logits,
+            out.policy,
+            out.occupancy,
+            out.q,
+            out.advantages,
+            out.noise,
+            out.q if exact else self.zeros(size),
+            out.advantages if exact else self.zeros(size),
+            self.zeros(size),
+            self.zeros(size),
+        )
+        plan = plan_of(first.mdp)
+        self._ladder = evaluators(model, plan)
+        self.evaluator = (
+            Evaluator.on(model, plan.cheapest, self.zeros) if in_lanes else next(self._ladder)
+        )
+
+    def each(self, nest: Any) -> list[Any]:
+        """Each run's view of these arrays."""
+        return (
+            [nests.lane_of(nest, lane) for lane in range(len(self.runs))]
+            if self.in_lanes
+            else [nest]
+        )
+
+    def escalate(self) -> None:
+        """Go on with a safer evaluator."""
+        if self.in_lanes:
+            raise PrecisionError("floats cannot evaluate the policy")
+        self.evaluator = next(self._ladder)
+
+    def policy_stages(self) -> list[Stage]:
+        """From the parameters to the probabilities, and the rewards that depend on them."""
+        stages = [loop.probabilities(self.space, self.at, self.evaluator.policy)]
+        if self.runs[0].regularizer:
+            views = zip(self.runs, self.each((self.at, self.objective.reward)), strict=True)
+            stages += [regularize(run.regularizer, *view) for run, view in views if run.regularizer]
+        return stages
+
+    def scratch(self) -> "Workspace":
+        """A workspace for trial policies of the same run."""
+        space = self.space if self.at.direct else Softmax(self.space.logits)
+        return Workspace([self.runs[0]._replace(space=space, estimator=None)], in_lanes=False)
+
+    def as_probe(self) -> Probe:
+        """The way for other runs' stages to use this workspace."""
+        at, always = self.at, loop.Clock(np.zeros(2, np.int64), np.zeros(1, np.int64), 1)
+        stages = [
+            loop.move(always, self.space, at),
+            *self.policy_stages(),
+            loop.measure(self.objective, self.evaluator, self.measures, False),
+        ]
+        return Probe(table(stages), at.logits, at.direction, at.step, at.values)
