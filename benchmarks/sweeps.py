@@ -14,7 +14,7 @@ from benchmarks.timing import against_best, race
 
 
 def on_both_cores(job, *batches):
-    """XLA leaves small batched work on one core, so each thread takes half of the batch."""
+    """XLA shares out a batched LU but not small elementwise work, so each thread takes half."""
 
     def half(part):
         return np.asarray(job(*(batch[part::2] for batch in batches)))
@@ -33,7 +33,6 @@ def tabular(name, mdp, iterations):
     jobs = {
         "ours": partial(last_values, mdp, mg.SoftmaxPG(), iterations, steps=steps),
         "JAX": lambda: np.asarray(batched(steps)),
-        "JAX, two threads": partial(on_both_cores, batched, steps),
     }
     return against_best(f"256 SoftmaxPG runs, {name}", race(jobs, 2), 256 * iterations)
 
@@ -46,13 +45,15 @@ def jax_bandit(phi, reward, step, key, iterations):
         arm = jnp.minimum((jnp.cumsum(policy) <= u).sum(), len(reward) - 1)
         return theta + step * reward[arm] * (phi[arm] - policy @ phi), None
 
-    theta, _ = jax.lax.scan(
-        iterate, jnp.zeros(phi.shape[1]), jax.random.uniform(key, (iterations,))
-    )
+    def stretch(theta, key):
+        return jax.lax.scan(iterate, theta, jax.random.uniform(key, (1000,)))
+
+    keys = jax.random.split(key, iterations // 1000)
+    theta, _ = jax.lax.scan(stretch, jnp.zeros(phi.shape[1]), keys)
     return jax.nn.softmax(phi @ theta) @ reward
 
 
-def bandits(iterations=50_000):
+def bandits(iterations=200_000):
     phi, steps = np.random.default_rng(0).uniform(size=(25, 6, 3)), np.geomspace(1e-3, 1, 10)
     features = {mg.envs.bandit(features=one, seed=n): one for n, one in enumerate(phi)}
 

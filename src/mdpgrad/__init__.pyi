@@ -1,11 +1,13 @@
 from . import envs as envs
 from . import rules as rules
+from . import theory as theory
 from .errors import Error as Error
 from .errors import ModelError as ModelError
 from .errors import PrecisionError as PrecisionError
 from .errors import UndefinedValueError as UndefinedValueError
 from .evaluation.evaluate import Evaluation as Evaluation
 from .evaluation.evaluate import evaluate as evaluate
+from .experiments.papers.reproduce import reproduce as reproduce
 from .experiments.results import Sweep as Sweep
 from .experiments.sweep import sweep as sweep
 from .gradient import estimators as estimators

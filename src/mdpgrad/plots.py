@@ -1,5 +1,6 @@
 """Draws arrays. Each function takes the axes to draw on, or makes new ones, and returns them."""
 
+import textwrap
 import warnings
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -36,6 +37,11 @@ def legend(ax: Axes) -> None:
     """A legend whose labels stay plain text."""
     for text in ax.legend(frameon=False, fontsize="small").get_texts():
         text.set_parse_math(False)
+
+
+def title(ax: Axes, text: str) -> None:
+    """A title of plain text, wrapped to fit."""
+    ax.set_title(textwrap.fill(text, 60), fontsize="medium", parse_math=False)
 
 
 def curve(iterations: Any, heights: Any, name: str, label: str, ax: Axes | None) -> Axes:

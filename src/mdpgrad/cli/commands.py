@@ -49,6 +49,10 @@ def optimize(
         list[str] | None, Option(metavar="NAME=VALUE", help="Any other setting of the method.")
     ] = None,
     seed: Annotated[int, Option(help="Fixes the estimator's random numbers.")] = 0,
+    bound: Annotated[
+        bool, Option("--bound", help="Check the sharpest theorem that applies.")
+    ] = False,
+    statement: Annotated[str | None, Option(help="Check this one, such as 'Theorem 4.3'.")] = None,
     json: Json = False,
     plot: Plot = None,
 ) -> str:
@@ -58,13 +62,22 @@ def optimize(
     given = {"step": step, "features": features, "centered": centered, "floor": floor}
     given |= {"estimator": estimator, "entropy": entropy, **parsing.settings(option or ())}
     chosen = parsing.method(method, mdp, given, {})
-    run = mg.optimize(mdp, chosen, iterations, tol=tol, seed=seed)
-    output.save_picture(plot, run.plot, *([run.plot_policy] if mdp.grid else []))
+    if bound or statement:
+        if iterations is None:
+            raise ModelError("--bound needs --iterations")
+        check = mg.theory.check(mdp, chosen, iterations, statement=statement, seed=seed)
+        run, fields = check.run, "statement holds vacuous unmet quantity measured curve".split()
+        draw: Any = check.plot
+        facts, more = check.summary(), {"bound": output.fields_of(check, fields)}
+    else:
+        run = mg.optimize(mdp, chosen, iterations, tol=tol, seed=seed)
+        draw, facts, more = run.plot, {}, {}
+    output.save_picture(plot, draw, *([run.plot_policy] if mdp.grid else []))
     if json:
         return output.as_json(
-            run, "value values gap limit iterations policy parameters history".split()
+            run, "value values gap limit iterations policy parameters history".split(), **more
         )
-    facts = run._standing() | {"method": chosen, "iterations": run.iterations}
+    facts = run._standing() | {"method": run.method, "iterations": run.iterations} | facts
     return output.as_text(output.headline(run) | facts)
 
 
@@ -162,6 +175,31 @@ def sweep(
         return output.as_json(done, "models methods steps seeds history".split(), failures=failures)
     facts = {"sweep": repr(done)[6:-1], "table": "the last gap, over seeds"}
     return output.as_text(facts, done.summary().to_dict(as_series=False))
+
+
+@app.command()
+@guarded
+def reproduce(
+    figures: Annotated[
+        list[str] | None, Argument(help="Such as log-linear-1. By default all.")
+    ] = None,
+    folder: Annotated[
+        Path, Option("--output", "-o", metavar="FOLDER", help="Where to save.")
+    ] = Path("figures"),
+    json: Json = False,
+) -> str:
+    """Draw the papers' figures, and test the claims in their text."""
+    claims = mg.reproduce(folder, figures or ())
+    if json:
+        return output.as_json(claims, [], claims=claims.to_dicts())
+    lines = []
+    for (figure, inferred), rows in claims.group_by("figure", "inferred", maintain_order=True):
+        lines += [f"{folder / str(figure)}.png (inferred: {inferred})"]
+        lines += [
+            f"  {verdict:<7}{claim}\n{'':9}{measured}"
+            for _, claim, verdict, measured, _ in rows.rows()
+        ]
+    return "\n".join(lines)
 
 
 def _client(address: str | None) -> Any:

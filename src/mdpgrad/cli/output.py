@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +19,16 @@ def as_json(result: Any, fields: Iterable[str], **more: Any) -> str:
     found: dict[str, Any] = {}
     if hasattr(result, "mdp"):
         found = {"states": result.mdp.states, "actions": result.mdp.actions}
-    for name in fields:
-        try:
+    return json.dumps(found | fields_of(result, fields) | more, allow_nan=False, default=str)
+
+
+def fields_of(result: Any, fields: Iterable[str]) -> dict[str, Any]:
+    """These attributes, in a form that JSON can hold."""
+    found = dict.fromkeys(fields)
+    for name in found:
+        with suppress(UndefinedValueError):
             found[name] = _plain(getattr(result, name))
-        except UndefinedValueError:
-            found[name] = None
-    return json.dumps(found | more, allow_nan=False, default=str)
+    return found
 
 
 def _plain(item: Any) -> Any:

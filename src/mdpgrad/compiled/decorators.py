@@ -23,8 +23,11 @@ OPTIONS = {
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first use, keep the result on disk, and release the GIL while running."""
-    dispatcher = numba.njit(nogil=True, **OPTIONS)(function)
+    """Compile on first use, keep the result on disk, and release the GIL while running.
+
+    A kernel is inlined into those that call it, which spares copying its arguments.
+    """
+    dispatcher = numba.njit(nogil=True, forceinline=True, **OPTIONS)(function)
     if is_ours(function):
         dispatcher._cache = DiskCache(function)
     return cast(Function, dispatcher)

@@ -131,6 +131,27 @@ def measure(model: Dynamics, evaluator: Evaluator, out: Measures, visitation: bo
     return trusted
 
 
+@helper
+def measure_myopic(model: Dynamics, policy: Floats, out: Measures) -> None:
+    """`measure` at discount 0, as for bandits, where there is nothing to solve."""
+    for state in short(0, len(out.values)):
+        value, visits = 0.0, out.initial[state]
+        for pair in span(model.first, state):
+            value += policy[pair] * model.reward[pair]
+        out.values[state], out.visitation[state] = value, visits
+        for pair in span(model.first, state):
+            out.occupancy[pair], reward = visits * policy[pair], model.reward[pair]
+            _note_pair(out, pair, policy[pair], reward, value, TIE * abs(reward))
+
+
+@helper
+def _note_pair(
+    out: Measures, pair: int, chance: float, q: float, value: float, noise: float
+) -> None:
+    out.policy[pair], out.q[pair], out.noise[pair] = narrow(chance), q, noise
+    out.advantages[pair] = where(abs(q - value) < noise, 0.0, q - value)
+
+
 def is_large(model: Dynamics) -> bool:
     """Whether `measure_on_threads` is the faster."""
     return len(model.successor) >= threads.WORTH_SHARING and threads.available() > 1
@@ -206,11 +227,9 @@ def _back_up(model: Dynamics, policy: Numbers, out: Measures, first: int, stop: 
                 value = out.values[model.successor[move]]
                 ahead += model.probability[move] * value
                 size += model.probability[move] * abs(value)
-            out.q[pair] = q = model.reward[pair] + model.discount * ahead
+            q = model.reward[pair] + model.discount * ahead
             noise = TIE * (abs(model.reward[pair]) + model.discount * size) + 4 * residual
-            advantage = q - out.values[state]
-            out.policy[pair], out.noise[pair] = narrow(policy[pair]), noise
-            out.advantages[pair] = where(abs(advantage) < noise, 0.0, advantage)
+            _note_pair(out, pair, policy[pair], q, out.values[state], noise)
 
 
 @kernel

@@ -58,16 +58,10 @@ class Driver:
         work, clock = self.work, self.clock
         if self._scratch:
             work.at = work.at._replace(probe=self._scratch.as_probe())
-        self._views = work.each(work.at)
         before = work.policy_stages()
         if work.plain is not work.measures:
-            plain = loop.measure(work.model, work.evaluator, work.plain, False)
-            before += [loop.if_recorded(clock, table([plain]))]
-        measure = (
-            []
-            if self._on_threads
-            else [loop.measure(work.objective, work.evaluator, work.measures, self._visits)]
-        )
+            before += [loop.if_recorded(clock, table([work.measure(plain=True)]))]
+        measure = [] if self._on_threads else [work.measure(self._visits)]
         after = []
         if work.runs[0].estimator is not None:
             after += [loop.start_estimates(work.at), *self._pieces(loop.estimate, "estimator")]
@@ -84,14 +78,15 @@ class Driver:
 
     def _pieces(self, bind: Callable[..., Stage], role: str) -> list[Stage]:
         """The stage that calls this piece for all lanes at once, or one for each."""
-        pieces = [own[("estimator", "update", "step").index(role)] for own in self._own]
+        pieces: list[Any] = [own[("estimator", "update", "step").index(role)] for own in self._own]
         if type(pieces[0]) in IN_LANES:
             return [bind(pieces[0], self.work.at)]
+        if all(isinstance(piece, Schedule) and piece.is_constant for piece in pieces):
+            for piece, step in zip(pieces, self.work.each(self.work.at.step), strict=True):
+                step[0] = piece.scale
+            return []
         stages = []
-        for piece, at in zip(pieces, self._views, strict=True):
-            if isinstance(piece, Schedule) and piece.is_constant:
-                at.step[0] = piece.scale
-                continue
+        for piece, at in zip(pieces, self.work.each(self.work.at), strict=True):
             with blaming(piece, ROLES[role][1]):
                 stages.append(bind(piece, at))
         return stages
@@ -112,7 +107,7 @@ class Driver:
             further += [gauges.measure_biases(at, room, sources["bias"], sources["max_bias"])]
         if "gradient_norm" in self._columns:
             further += map(
-                gauges.measure_gradient, self._views, work.each(sources["gradient_norm"])
+                gauges.measure_gradient, work.each(work.at), work.each(sources["gradient_norm"])
             )
         for name in self._columns:
             rows = self._rows(name, len(sources[name]))
@@ -165,7 +160,7 @@ class Driver:
             self._escalate()
         except loop.BadStep:
             self._check_finite()
-            step = next(at.step[0] for at in self._views if not 0 <= at.step[0] < np.inf)
+            step = next(at.step[0] for at in work.each(work.at) if not 0 <= at.step[0] < np.inf)
             raise ModelError(
                 f"the step rule gave {step} at iteration {self.iteration}, but a step must be "
                 "finite and not negative"

@@ -63,6 +63,11 @@ def measure(k: int, model: Dynamics, evaluator: Evaluator, out: Measures, visits
 
 
 @stage
+def measure_myopic(k: int, model: Dynamics, policy: Floats, out: Measures) -> None:
+    evaluation.measure_myopic(model, policy, out)
+
+
+@stage
 def start_estimates(k: int, at: Iterate) -> None:
     for pair in count(len(at.q)):
         at.q[pair] = at.exact_q[pair]

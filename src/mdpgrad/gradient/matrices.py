@@ -34,12 +34,18 @@ class Dense(NamedTuple):
     def times(self, vector: Floats, result: Floats) -> None:
         if _times_in_registers(self, vector, result):
             return
-        for row in short(0, len(result)):
-            result[row] = 0.0
-        for number in short(0, len(vector)):
-            weight, start = vector[number], index(number * self.height)
-            for row in short(0, len(result)):
-                result[row] += weight * self.entries[start + row]
+        # Three rows at a time, so that no sum waits for its own last term.
+        last = index(len(result) - 1)
+        for group in short(0, (len(result) + 2) // 3):
+            top = index(3 * group)
+            middle, bottom = min(index(top + 1), last), min(index(top + 2), last)
+            a = b = c = 0.0
+            for number in short(0, len(vector)):
+                weight, start = vector[number], index(number * self.height)
+                a += weight * self.entries[start + top]
+                b += weight * self.entries[start + middle]
+                c += weight * self.entries[start + bottom]
+            result[top], result[middle], result[bottom] = a, b, c
 
     def column(self, number: int, result: Floats) -> None:
         for row in count(len(result)):

@@ -98,6 +98,13 @@ class Workspace:
             stages += [regularize(run.regularizer, *view) for run, view in views if run.regularizer]
         return stages
 
+    def measure(self, visitation: bool = False, plain: bool = False) -> Stage:
+        """From the probabilities to the measures; if `plain`, without the regulariser."""
+        model, out = (self.model, self.plain) if plain else (self.objective, self.measures)
+        if model.discount == 0:
+            return loop.measure_myopic(model, self.evaluator.policy, out)
+        return loop.measure(model, self.evaluator, out, visitation)
+
     def scratch(self) -> "Workspace":
         """A workspace for trial policies of the same run."""
         space = self.space if self.at.direct else Softmax(self.space.logits)
@@ -109,6 +116,6 @@ class Workspace:
         stages = [
             loop.move(always, self.space, at),
             *self.policy_stages(),
-            loop.measure(self.objective, self.evaluator, self.measures, False),
+            self.measure(),
         ]
         return Probe(table(stages), at.logits, at.direction, at.step, at.values)

@@ -1,0 +1,1 @@
+"""`reproduce`: the papers' figures, with each claim in their text put to the test."""

@@ -1,0 +1,49 @@
+"""What reproducing one figure gives."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from matplotlib.figure import Figure
+from polars import DataFrame
+
+
+class Claim(NamedTuple):
+    """A sentence of a paper, in short, and how it fared."""
+
+    claim: str
+    verdict: str
+    measured: str
+
+
+class Exhibit(NamedTuple):
+    """A picture, its data, the settings that we had to infer, and the claims that it tests."""
+
+    figure: Figure
+    data: DataFrame
+    inferred: str
+    claims: list[Claim]
+
+
+def verdict(outcomes: Iterable[Any]) -> str:
+    """ "yes" if all are true, "no" if none is, and else "partly"."""
+    listed = list(map(bool, outcomes))
+    return "yes" if all(listed) else "partly" if any(listed) else "no"
+
+
+def panels(count: int, **options: Any) -> tuple[Figure, Any]:
+    """A figure with a row of axes."""
+    figure = Figure(figsize=(1.6 + 3.4 * count, 3.7), layout="constrained")
+    return figure, figure.subplots(1, count, squeeze=False, **options)[0]
+
+
+def one_legend(figure: Figure) -> Figure:
+    """Replace the axes' legends by the first one's, below them."""
+    handles, labels = figure.axes[0].get_legend_handles_labels()
+    for ax in figure.axes:
+        if legend := ax.get_legend():
+            legend.remove()
+    columns = min(len(labels), 3 * len(figure.axes) - 1)
+    figure.legend(
+        handles, labels, loc="outside lower center", ncols=columns, frameon=False, fontsize="small"
+    )
+    return figure

@@ -1,0 +1,168 @@
+"""The log-linear paper's two figures, and its Appendix D."""
+
+import timeit
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from mdpgrad import envs, plots
+from mdpgrad.experiments.papers.exhibit import Claim, Exhibit, one_legend, panels, verdict
+from mdpgrad.experiments.results import Sweep
+from mdpgrad.experiments.sweep import sweep
+from mdpgrad.gradient import features
+from mdpgrad.gradient.methods import NaturalPG, ProjectedNPG, ProjectedPG, QNaturalPG, SoftmaxPG
+from mdpgrad.model.mdp import MDP
+from mdpgrad.theory import LinearBandit
+
+_SIZES, _SEEDS, _STEP = (16, 32, 64), range(5), 1e-5
+#: Our natural step is the paper's over 1 - discount.
+_METHODS: dict[str, Any] = {
+    "PG": partial(SoftmaxPG, _STEP),
+    "Projected PG": partial(ProjectedPG, _STEP),
+    "NPG": partial(NaturalPG, 10 * _STEP),
+    "Q-NPG": partial(QNaturalPG, 10 * _STEP),
+    "Projected NPG": partial(ProjectedNPG, 10 * _STEP),
+    "Projected NPG, centred": partial(ProjectedNPG, 10 * _STEP, centered=True),
+    "PG, step x10": partial(SoftmaxPG, 10 * _STEP),
+}
+
+
+def over_features(
+    mdp: MDP, size: int, methods: dict[str, Any], iterations: int, **options: Any
+) -> Sweep:
+    """A sweep whose models are copies of `mdp`, each with random features of its own seed."""
+    drawn = {mdp.replace(): features.random(mdp, size, seed=seed) for seed in _SEEDS}
+    made = {
+        name: partial(lambda make, mdp: make(drawn[mdp]), make) for name, make in methods.items()
+    }
+    return sweep(list(drawn), made, iterations, **options)
+
+
+def figure_1(**options: Any) -> Exhibit:
+    """Cliff World, with uniformly random features."""
+    (figure, axes), frames, last = panels(len(_SIZES), sharey=True), [], []
+    for size, ax in zip(_SIZES, axes, strict=True):
+        done = over_features(envs.cliff_world(), size, _METHODS, 30_000, record=200, **options)
+        done.plot(ax=ax).set(xlim=(10, 30_000), title=f"d = {size}{' (inferred)' * (size != 64)}")
+        ax.label_outer()
+        frames.append(
+            done.to_frame()
+            .drop("step", "seed")
+            .rename({"model": "feature_seed"})
+            .with_columns(d=size)
+        )
+        last.append(done.history["gap"][:, :, 0, 0, -1].T)
+    inferred = "d = 16 and 32; the layout of Vaswani et al. (2022); feature seeds 0 to 4"
+    return Exhibit(one_legend(figure), pl.concat(frames), inferred, _claims(np.stack(last, axis=1)))
+
+
+def _claims(gaps: Any) -> list[Claim]:
+    """From the last gaps, by method, size and seed."""
+    pg, projected, npg, q_npg, projected_npg, _, faster = gaps
+    optimum = 0.9**6
+
+    def count(outcomes: Any) -> str:
+        return f"{outcomes.sum()} of {outcomes.size} runs"
+
+    def by_size(numbers: Any, form: str = ".3g") -> str:
+        return ", ".join(format(number, form) for number in numbers)
+
+    natural = np.maximum.reduce([npg, q_npg, projected_npg]) < np.minimum(pg, projected)
+    lead, ratio = np.median(pg / npg, axis=1), np.median(projected / pg, axis=1)
+    better = projected_npg < npg
+    return [
+        Claim("PG beats projected PG", verdict((pg < projected).flat), count(pg < projected)),
+        Claim("NPG methods are faster than PG methods", verdict(natural.flat), count(natural)),
+        Claim(
+            "The differences grow with d",
+            verdict([(np.diff(lead) > 0).all(), (np.diff(ratio) > 0).all()]),
+            f"gap ratios by d: PG to NPG {by_size(lead)}; projected PG to PG {by_size(ratio)}",
+        ),
+        Claim(
+            "At d = 64, PG reaches the level of NPG",
+            verdict(pg[-1] < 1.1 * npg[-1]),
+            f"median gaps: PG {np.median(pg[-1]):.3g}, NPG {np.median(npg[-1]):.3g}, PG at ten "
+            f"times the step {np.median(faster[-1]):.3g}",
+        ),
+        Claim(
+            "Projected NPG is close to NPG",
+            verdict((abs(projected_npg - npg) < optimum / 4).flat),
+            f"the last gaps differ by at most {abs(projected_npg - npg).max():.3g}",
+        ),
+        Claim(
+            "Projected NPG is slightly better than NPG",
+            verdict(better.flat),
+            f"in {by_size(better.sum(axis=1), 'd')} of 5 seeds, by d",
+        ),
+        Claim(
+            "The methods solve the task",
+            verdict((gaps < optimum / 10).flat),
+            f"the least gap is {gaps.min():.3g}; never reaching the goal has the gap {optimum:.4g}",
+        ),
+    ]
+
+
+_BANDITS = {
+    "Deterministic optimum": ([1, 0.5, 0], [1, 0, -1]),
+    "Uniform optimum, at 0": ([0, 1, 0], [-1, 0, 1]),
+    "Mixed optimum": ([0.2, 1, 0.5], [-1, 0, 1]),
+    "Another mixed optimum": ([0.6, 1, 0.7, 0], [-2, -1, 0, 2]),
+    "Spurious maximum": ([1, 0, 0.9, 0.5], [-4, -3, 0, 1]),
+}
+
+
+def figure_2(**options: Any) -> Exhibit:
+    """The gradient along one feature, on bandits."""
+    (figure, axes), frames, thetas = panels(2), [], np.linspace(-6, 6, 1201)
+    for name, arms in _BANDITS.items():
+        frames.append(LinearBandit(*arms).landscape(thetas).with_columns(bandit=pl.lit(name)))
+        axes[0].plot(thetas, abs(frames[-1]["gradient"]), label=name)
+        axes[1].plot(thetas, frames[-1]["value"])
+    plots.tidy(axes[0], "θ", "|gradient|")
+    plots.tidy(axes[1], "θ", "value")
+    means, feature = _BANDITS["Spurious maximum"]
+    method = SoftmaxPG(0.5, np.array(feature)[:, None])
+    stuck = sweep(envs.bandit(means), method, 5000, record=2, **options).history["value"].flat[-1]
+    best = frames[-1]["value"].to_numpy().max()
+    measured = f"from θ = 0, PG settles at the value {stuck:.6f}, though {best:.3f} is in the class"
+    claim = Claim(
+        "With one feature, the gradient dominates the gap (E.2)",
+        verdict([stuck > best - 1e-3]),
+        measured,
+    )
+    return Exhibit(
+        one_legend(figure), pl.concat(frames), "every bandit, as the paper gives none", [claim]
+    )
+
+
+def appendix_d(**_: Any) -> Exhibit:
+    """The time to set up, and of each iteration. It is always measured here and afresh."""
+    mdp, rows, length = envs.garnet(100, 8), [], 500
+    for size in (8, 16, 32, 64, 128, 256):
+        for name in ("PG", "Projected PG", "Projected NPG"):
+            method = _METHODS[name](features.random(mdp, size))
+            once, whole = (
+                min(timeit.repeat(partial(sweep, mdp, method, n, record=2), number=1, repeat=4))
+                for n in (0, length)
+            )
+            rows.append(
+                {"d": size, "method": name, "setup": once, "iteration": (whole - once) / length}
+            )
+    data, (figure, axes) = pl.DataFrame(rows), panels(2)
+    for ax, column, label in zip(
+        axes, ("setup", "iteration"), ("to set up", "per iteration"), strict=True
+    ):
+        for (name,), part in data.group_by("method", maintain_order=True):
+            ax.loglog(part["d"], part[column], "o-", markersize=4, label=name)
+        plots.tidy(ax, "features d", f"seconds {label}")
+    plain, projected = (data.filter(method=name) for name in ("PG", "Projected PG"))
+    ratio = float(np.median((projected["iteration"] / plain["iteration"]).to_numpy()))
+    extra = (projected["setup"] - plain["setup"])[-1] / plain["iteration"][-1]
+    measured = (
+        f"an iteration takes {ratio:.2f} times as long; at d = 256 the set-up adds as much as "
+        f"{extra:.0f} iterations"
+    )
+    claim = Claim("Projecting adds only a one-off cost", verdict([ratio < 1.25]), measured)
+    return Exhibit(one_legend(figure), data, "a Garnet model of 100 states and 8 actions", [claim])

@@ -1,0 +1,181 @@
+"""The constants in the theorems. Where a `policy` is left out, it is the `comparator`."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from mdpgrad.arrays import Floats, Mask, per_row
+from mdpgrad.errors import ModelError
+from mdpgrad.evaluation.evaluate import Evaluation, checked, evaluate, plan_of
+from mdpgrad.evaluation.evaluator import measured
+from mdpgrad.evaluation.plan import Plan
+from mdpgrad.gradient.limits import Limits
+from mdpgrad.model.checks import number
+from mdpgrad.model.mdp import MDP
+from mdpgrad.model.policy import read_policy
+from mdpgrad.planning.analyze import analyze
+from mdpgrad.planning.solve import solve
+from mdpgrad.structure.restriction import restrict
+
+
+def comparator(mdp: MDP, policy: Any = None) -> Evaluation:
+    """`policy`, or else the best deterministic proper one, which policy gradient approaches."""
+    return evaluate(checked(mdp), Limits(mdp).limit if policy is None else policy)
+
+
+def can_end(mdp: MDP) -> bool:
+    """Whether an episode can stop other than by discounting or by an absorbing state."""
+    return bool(mdp.terminal.any() or mdp._dynamics.stop.any())
+
+
+def size(mdp: MDP) -> int:
+    """S, with one sink for the transitions that end an episode."""
+    return mdp.n_states + bool(mdp._dynamics.stop.any())
+
+
+def most_actions(mdp: MDP) -> int:
+    """A: the most that one state has."""
+    return int(np.diff(mdp._pairs.first).max())
+
+
+def reward_range(mdp: MDP) -> float:
+    """max r - min r. Where episodes can end, the 0 that follows counts as a reward."""
+    return float(np.ptp(np.append(checked(mdp)._dynamics.reward, [0.0] * can_end(mdp))))
+
+
+def smoothness(mdp: MDP, floor: float | None = None) -> float:
+    """L, which bounds the value's curvature.
+
+    In the logits it is 8 R / (1 - discount)^3, with R the reward range. In the probabilities above
+    a `floor` it is 2 max|r| A C^2 (C + 1), with C = `c_alpha`.
+    """
+    if floor is None:
+        return 8 * reward_range(mdp) / _leak(mdp, "smoothness in the logits") ** 3
+    horizon, largest = c_alpha(mdp, floor), float(abs(mdp._dynamics.reward).max(initial=0))
+    return 2 * largest * most_actions(mdp) * horizon**2 * (horizon + 1)
+
+
+def theta(mdp: MDP, policy: Any = None) -> float:
+    """The largest visitation(s) / initial(s).
+
+    It is infinite if a visited state is never a start.
+    """
+    return float(largest_ratio(comparator(mdp, policy).visitation, mdp.initial))
+
+
+def distribution_mismatch(mdp: MDP, policy: Any = None) -> float:
+    """M: `theta` for the normalised visitation, which is (1 - discount) times ours."""
+    return _leak(mdp, "the normalised visitation") * theta(mdp, policy)
+
+
+def concentrability(mdp: MDP) -> float:
+    """An upper bound, within 1e-9, on `distribution_mismatch` over all policies.
+
+    It takes S solves.
+    """
+    leak, acting = _leak(mdp, "concentrability"), np.flatnonzero(~checked(mdp).terminal)
+    most = np.zeros(mdp.n_states)
+    for state in acting:
+        most[state] = mdp.initial @ _most_visits(mdp, np.arange(mdp.n_states) == state)
+    return leak * float(largest_ratio(most, mdp.initial))
+
+
+def lojasiewicz(mdp: MDP, policy: Any) -> float:
+    """The mu for which |logit gradient| >= mu * gap at this policy (Lemma 4.2)."""
+    found = evaluate(mdp, policy)
+    return float(lojasiewicz_along(comparator(mdp), found._weights, found.visitation))
+
+
+def lojasiewicz_along(best: Evaluation, policies: Floats, visitations: Floats) -> Floats:
+    """The same for a stack of policies, by pair."""
+    acting = ~best.mdp.terminal
+    mismatch = largest_ratio(best.visitation[acting], visitations[..., acting])
+    least = policies[..., best._weights > 0].min(axis=-1)
+    return np.asarray(least / (math.sqrt(size(best.mdp)) * np.maximum(mismatch, 1e-300)))
+
+
+def c_pi(mdp: MDP, policy: Any = None) -> float:
+    """The longest expected discounted time that the policy spends in transient states.
+
+    At least 1.
+    """
+    weights = comparator(mdp, policy)._weights
+    part = restrict(mdp._dynamics, weights > 0)
+    timed = part._replace(reward=np.ones(len(part.reward)))
+    return max(1.0, float(measured(timed, Plan.of(part), weights[weights > 0], None).values.max()))
+
+
+def c_alpha(mdp: MDP, floor: float) -> float:
+    """An upper bound, within 1e-9, on `c_pi` over the policies above `floor`."""
+    return max(1.0, float(_most_visits(mdp, ~plan_of(checked(mdp)).pinned, floor).max()))
+
+
+def weighted_kl(mdp: MDP, policy: Any = None, start: Any = None) -> float:
+    """The sum of KL(policy || start) over states, weighted by the policy's visitation.
+
+    `start` is uniform by default.
+    """
+    found = comparator(mdp, policy)
+    other, used = (
+        read_policy(mdp._pairs, "uniform" if start is None else start),
+        found._occupancy > 0,
+    )
+    with np.errstate(divide="ignore"):
+        return float(found._occupancy[used] @ (np.log(found._weights[used]) - np.log(other[used])))
+
+
+def performance_difference(mdp: MDP, policy: Any, other: Any) -> Floats:
+    """By state, the policy's visitation times its mean advantage over `other`.
+
+    These sum to the difference of the two values.
+
+    Raises:
+        ModelError: At discount 1, unless `other` is worth 0 wherever the policy stays for ever.
+    """
+    new, old = evaluate(mdp, policy), evaluate(mdp, other)
+    lasting = ~np.isfinite(new.values) | ~np.isfinite(old.values)
+    if mdp.discount == 1 and (lasting := lasting | (new.recurrent & (old.values != 0))).any():
+        raise ModelError(
+            "the identity needs finite values, and the second policy to be worth 0 where the first "
+            f"is recurrent; that fails at {mdp._pairs.states.names(lasting)}"
+        )
+    return per_row(np.add, new._occupancy * old._advantages, mdp._pairs.first)
+
+
+def floor_and_iterations(mdp: MDP, accuracy: float) -> tuple[float, int]:
+    """The corrected Corollary 1: with these, `DirectPG` at step 1/L is `accuracy` from the optimum.
+
+    That holds for the mean value. For every state's, multiply `accuracy` by the least of `initial`.
+    """
+    if (
+        (checked(mdp)._dynamics.reward < 0).any()
+        or not mdp.initial.all()
+        or not analyze(mdp).every_policy_finite
+    ):
+        raise ModelError("Corollary 1 needs finite values, no negative reward and a positive start")
+    if number(accuracy, "accuracy", 0) == 0:
+        raise ModelError("accuracy must be above 0")
+    best, actions = comparator(mdp), most_actions(mdp)
+    scale = 2 * size(mdp) * actions * best.visitation.max() * abs(best._q).max()
+    floor = float(accuracy / max(scale, accuracy * actions))
+    mismatch = theta(mdp, solve(mdp, floor=floor))
+    return floor, math.ceil(256 * size(mdp) * smoothness(mdp, floor) * mismatch**2 / accuracy)
+
+
+def largest_ratio(above: Floats, below: Floats) -> Floats:
+    """Along the last axis, with 0 / 0 = 0."""
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        return np.asarray(np.where(above > 0, above / below, 0).max(axis=-1))
+
+
+def _most_visits(mdp: MDP, states: Mask, floor: float = 0) -> Floats:
+    """From each state, an upper bound on the time that a policy can spend in these."""
+    best = solve(mdp.replace(rewards=mdp._signed(states.astype(float))), rtol=1e-9, floor=floor)
+    return np.asarray(np.maximum(abs(best.lower), abs(best.upper)))
+
+
+def _leak(mdp: MDP, quantity: str) -> float:
+    if checked(mdp).discount == 1:
+        raise ModelError(f"{quantity} needs a discount below 1")
+    return 1 - mdp.discount

@@ -1,0 +1,141 @@
+"""The statements of the log-linear paper, corrected."""
+
+import math
+from itertools import accumulate
+
+import numpy as np
+
+from mdpgrad.arrays import Floats
+from mdpgrad.evaluation.evaluator import TIE
+from mdpgrad.gradient.blurs import Exact, Noise, SampledActions
+from mdpgrad.gradient.methods import NaturalPG, ProjectedNPG, ProjectedPG, QNaturalPG, SoftmaxPG
+from mdpgrad.gradient.pieces import Step
+from mdpgrad.gradient.steps import Adaptive, Constant, GradientNorm
+from mdpgrad.theory import constants
+from mdpgrad.theory.evidence import Case, Statement, Trace, require
+
+
+def _discounted(case: Case) -> None:
+    require(case.mdp.discount < 1, "a discount below 1")
+    require(case.policy is None, "the optimum as its comparator")
+
+
+def _exact_pg(case: Case) -> None:
+    case.require_method(ProjectedPG, SoftmaxPG)
+    _discounted(case)
+
+
+def _one_over_l(case: Case) -> Step:
+    return Constant(1 / (constants.smoothness(case.mdp) or 1))
+
+
+def _theorem_4_3(case: Case, trace: Trace) -> tuple[Floats, Floats]:
+    """Any step below 1/L is 1/L for a larger L, which bounds the curvature too."""
+    step, smoothness = trace.constant_step(), constants.smoothness(case.mdp)
+    require(
+        step * smoothness <= 1 + 1e-12,
+        f"a step of at most 1/L = {1 / (smoothness or 1):.3g}, not {step:.3g}",
+    )
+    gaps = trace.gaps_to(case.comparator)
+    mu = np.minimum.accumulate(
+        constants.lojasiewicz_along(case.comparator, trace["policy"], trace["visitation"])
+    )
+    lost, count = max(gaps[0], 0) + np.cumsum(trace["bias"]), np.arange(1, len(gaps) + 1)
+    return np.minimum.accumulate(gaps), np.sqrt(2 * lost / (step * count)) / mu
+
+
+def _sampled_pg(case: Case) -> None:
+    case.require_method(ProjectedPG, SoftmaxPG, estimators=SampledActions)
+    _discounted(case)
+    mdp, reward = case.mdp, case.mdp._dynamics.reward
+    require(mdp.discount > 0, "a discount above 0")
+    require(reward.min() >= 0 and reward.max() <= 1, "rewards from 0 to 1")
+    require(
+        mdp.initial.all() and not constants.can_end(mdp),
+        "a start distribution that is positive in every state, and no episode that ends",
+    )
+
+
+def _gradient_norm_step(case: Case) -> GradientNorm:
+    discount = case.mdp.discount
+    excess = (case.concentrability - (1 - discount)) / ((1 - discount) * discount)
+    return GradientNorm((1 - discount) ** 4 / (4 * (3 + 2 * excess) * math.sqrt(case.mdp.n_states)))
+
+
+def _theorem_4_4(case: Case, trace: Trace) -> tuple[Floats, Floats]:
+    """The single-run form, in which the sampling noise is measured like the bias."""
+    mdp, rule, largest = case.mdp, case.method.step, _gradient_norm_step(case).scale
+    scale = rule.scale if isinstance(rule, GradientNorm) else np.inf
+    require(
+        0 < scale <= largest * (1 + 1e-9),
+        f"the step GradientNorm(scale), with a scale of at most {largest:.3g}",
+    )
+    pairs, values, policy = mdp._pairs, trace["values"], trace["policy"]
+    q = mdp._dynamics.reward + mdp.discount * (mdp.transitions[pairs.cells] @ values.T).T
+    gradient = trace["visitation"][:, pairs.state] * policy * (q - values[:, pairs.state])
+    noise = trace["step"] * (gradient * (gradient - trace["proposal"])).sum(axis=1)
+    gaps, mismatch = (
+        trace.gaps_to(case.comparator),
+        constants.distribution_mismatch(mdp, case.comparator),
+    )
+    rate = scale * (1 - mdp.discount) ** 3 / (2 * mdp.n_states**1.5 * mismatch**3)
+    least = np.minimum.accumulate(policy[:, case.comparator._weights > 0].min(axis=1))
+    lost, count = (
+        np.maximum(gaps[0] + np.cumsum(trace["bias"] + noise), 0),
+        np.arange(1, len(gaps) + 1),
+    )
+    return np.minimum.accumulate(gaps), np.cbrt(lost / (rate * count)) / least
+
+
+def _exact_npg(case: Case) -> None:
+    case.require_method(ProjectedNPG, NaturalPG, QNaturalPG, estimators=Exact)
+    _discounted(case)
+
+
+def _noisy_npg(case: Case) -> None:
+    case.require_method(ProjectedNPG, NaturalPG, QNaturalPG, estimators=Noise)
+    _discounted(case)
+
+
+def _adaptive_step(case: Case) -> Step:
+    """The slacks are discount**t when exact and discount**(2t + 1) when noisy, in reward ranges."""
+    discount, unit = case.mdp.discount, constants.reward_range(case.mdp) or 1
+    if isinstance(case.method.estimator, Exact):
+        return Adaptive(unit, discount, 1e12 / unit)
+    return Adaptive(unit * discount, discount**2, 1e12 / unit)
+
+
+def _contraction(case: Case, trace: Trace) -> tuple[Floats, Floats]:
+    """Theorems 4.6 and 4.8, with the slack of the step that was really taken."""
+    mdp, q, logits = case.mdp, trace["q"], trace["logits"]
+    starts = mdp._pairs.first[:-1][~mdp.terminal]
+    owner = np.cumsum(~mdp.terminal)[mdp._pairs.state] - 1
+    best, worst = np.maximum.reduceat(q, starts, axis=1), np.minimum.reduceat(q, starts, axis=1)
+    greedy = np.where(q >= (best - TIE * abs(best))[:, owner], logits, -np.inf)
+    divergence = np.logaddexp.reduceat(logits, starts, axis=1) - np.logaddexp.reduceat(
+        greedy, starts, axis=1
+    )
+    slack = np.fmin(divergence / trace["step"][:, None], best - worst).max(axis=1)
+    noise = 2 * getattr(case.method.estimator, "tau", 0) / (1 - mdp.discount)
+    gaps = (mdp._signed(case.comparator.values) - trace["values"]).max(axis=1)
+    added = (slack + noise + trace["max_bias"])[:-1].tolist()
+    return gaps, np.array(
+        list(accumulate(added, lambda e, new: mdp.discount * e + new, initial=gaps[0]))
+    )
+
+
+_LEAST, _LARGEST = "least gap so far", "largest gap of any state"
+_PG, _NPG = ("policy", "visitation", "bias"), ("values", "q", "logits", "max_bias")
+STATEMENTS = [
+    Statement("Theorem 4.3", _LEAST, _exact_pg, _one_over_l, _PG, _theorem_4_3),
+    Statement(
+        "Theorem 4.4",
+        _LEAST,
+        _sampled_pg,
+        _gradient_norm_step,
+        (*_PG, "values", "proposal"),
+        _theorem_4_4,
+    ),
+    Statement("Theorem 4.6", _LARGEST, _exact_npg, _adaptive_step, _NPG, _contraction),
+    Statement("Theorem 4.8", _LARGEST, _noisy_npg, _adaptive_step, _NPG, _contraction),
+]
