@@ -1,6 +1,7 @@
 """Runs the named benchmarks, or all of them, and rewrites their tables in docs/benchmarks.md."""
 
 import importlib
+import os
 import re
 import statistics
 import sys
@@ -47,6 +48,8 @@ def table(name: str) -> str:
 
 def main() -> None:
     for name in sys.argv[1:] or re.findall(r"<!-- (\w+) -->", PAGE.read_text("utf-8")):
+        if name == "verification" and "QVBS_FOLDER" not in os.environ:
+            continue
         section = f"<!-- {name} -->\n{table(name)}\n<!-- /{name} -->"
         before, _, rest = PAGE.read_text("utf-8").partition(f"<!-- {name} -->")
         PAGE.write_text(before + section + rest.partition(f"<!-- /{name} -->")[2], "utf-8")

@@ -39,6 +39,38 @@ def random_arrays(rng, n_states, n_actions, branching=3):
     return P / P.sum(axis=2, keepdims=True), R
 
 
+def labelled_model(rng):
+    """Ragged actions, repeated successors, a terminal state, and labels that files find awkward."""
+    names = [
+        list(range(5)),
+        [1, 2, 3, 5, 80],
+        ["=1+1", "a,b", 'q"', "'=é", "[x] $y$"],
+        ["007", "7", "-x", "NA", "+1"],
+    ]
+    states, actions = (names[n] for n in rng.integers(4, size=2))
+    ending, rows = rng.random() < 0.5, []
+    for state in states[:-1]:
+        for action in rng.permutation(5)[: rng.integers(1, 4)]:
+            targets = [-1, *rng.integers(5, size=rng.integers(3))]
+            for target, chance in zip(targets, rng.dirichlet(np.ones(len(targets))), strict=True):
+                rows.append(
+                    (
+                        state,
+                        actions[action],
+                        states[target],
+                        chance,
+                        rng.normal(),
+                        ending and rng.random() < 0.3,
+                    )
+                )
+    options = {
+        "initial": rng.dirichlet(np.ones(5)),
+        "terminal": states[-1:],
+        "minimize": rng.random() < 0.5,
+    }
+    return mg.MDP.from_transitions(rows, rng.choice([0.5, 1]), **options)
+
+
 def random_policy(rng, mdp):
     table = (rng.random(mdp.available.shape) + 0.01) * mdp.available
     return table / np.maximum(table.sum(axis=1, keepdims=True), 1e-300)

@@ -1,7 +1,16 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from helpers import CASES, case, close, dense_evaluation, numbers, random_arrays, random_policy
+from helpers import (
+    CASES,
+    case,
+    close,
+    dense_evaluation,
+    labelled_model,
+    numbers,
+    random_arrays,
+    random_policy,
+)
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
@@ -195,3 +204,19 @@ def test_a_policy_may_be_a_result_or_a_word():
     assert mg.evaluate(mdp, "uniform").value == mg.evaluate(mdp, mdp.uniform_policy()).value
     with pytest.raises(mg.ModelError, match="as a dict"):
         mg.evaluate(mdp, ["left"] * 16)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_an_array_and_a_list_give_the_same_evaluation(seed):
+    """Arrays on small models take a shortcut."""
+    mdp = labelled_model(rng := np.random.default_rng(seed))
+    for model in (mdp, mdp.replace(discount=0.3, initial=mdp.states[0])):
+        policy = random_policy(rng, model)
+        quick, _, slow = (
+            mg.evaluate(model, p) for p in (policy, model.uniform_policy(), policy.tolist())
+        )
+        assert model._benches
+        for name in "value values policy q advantages visitation occupancy gradient".split():
+            close(getattr(quick, name), getattr(slow, name), 1e-13)
+    with pytest.raises(mg.ModelError, match="not available"):
+        mg.evaluate(mdp, policy + ~mdp.available)

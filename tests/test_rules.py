@@ -134,6 +134,11 @@ def test_own_updates_and_estimators():
     assert stats.kstest(q[..., 1].ravel(), "norm").pvalue > 0.001
 
 
+def test_an_update_that_returns_its_proposal_is_refused():
+    with pytest.raises(mg.ModelError, match="fill at"):
+        mg.optimize(MDP, mg.CustomPG(1, update=lambda k, at: at.advantages), 1)
+
+
 def test_a_rule_can_look_ahead():
     run = mg.optimize(MDP, mg.SoftmaxPG(lambda k, at: 100 + value_after(at, 0.3)), 0)
     close(run.history["step"] - 100, mg.optimize(MDP, mg.SoftmaxPG(0.3), 1).value)

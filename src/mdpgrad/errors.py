@@ -11,6 +11,14 @@ class Error(Exception):
 class ModelError(Error, ValueError):
     """A model, policy or setting is not valid. The message names the cause and the place."""
 
+    #: The index of the state, or of the state and action, at fault, so a reader can find its line.
+    place: tuple[int, ...] = ()
+
+    def at(self, *place: Any) -> "ModelError":
+        """The same error, with this `place`."""
+        self.place = tuple(map(int, place))
+        return self
+
 
 class UndefinedValueError(Error):
     """A total reward has no value, not even an infinite one.

@@ -1,6 +1,7 @@
-"""Writes files whole or not at all."""
+"""What every reader and writer needs: writing whole or not at all, and naming the file at fault."""
 
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,3 +27,23 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def naming(place: object) -> Iterator[None]:
+    """Start the message of any `ModelError` with a file's name, or another place."""
+    try:
+        yield
+    except ModelError as error:
+        joint = ", " if re.match(r"(line|row) \d", str(error)) else ": "
+        raise ModelError(f"{place}{joint}{error}") from None
+
+
+def check_room(size: int) -> None:
+    """Refuse a file that declares this many bytes of arrays, if a model of them would not fit."""
+    import psutil
+
+    if size > 1e8 and size > (memory := psutil.virtual_memory().total) / 2:
+        raise ModelError(
+            f"it declares {size / 1e9:,.1f} GB, too much for {memory / 1e9:.1f} GB of memory"
+        )

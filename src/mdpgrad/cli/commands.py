@@ -7,8 +7,8 @@ from typing import Annotated, Any
 from typer import Argument, Option, Typer
 
 import mdpgrad as mg
-from mdpgrad.cli import experiment, output, parsing
-from mdpgrad.cli.options import Discount, Json, Model, Output, Plot, Settings
+from mdpgrad.cli import experiment, output, parsing, sources
+from mdpgrad.cli.options import Json, Output, Plot, Policy, Source, with_source
 from mdpgrad.cli.running import guarded
 from mdpgrad.errors import ModelError
 
@@ -23,10 +23,9 @@ app = Typer(
 
 @app.command()
 @guarded
+@with_source
 def optimize(
-    model: Model,
-    discount: Discount = None,
-    settings: Settings = None,
+    source: Source,
     method: Annotated[str, Option(help=f"One of {', '.join(parsing.METHODS)}.")] = "NaturalPG",
     step: Annotated[
         str | None, Option(help="A number, or a rule such as 'Geometric(0.05, 1.1)'.")
@@ -53,12 +52,14 @@ def optimize(
         bool, Option("--bound", help="Check the sharpest theorem that applies.")
     ] = False,
     statement: Annotated[str | None, Option(help="Check this one, such as 'Theorem 4.3'.")] = None,
+    out: Output = None,
     json: Json = False,
     plot: Plot = None,
 ) -> str:
     """Run a policy gradient method."""
+    output.check_table(out, source.model, features)
     output.check_picture(plot)
-    mdp = parsing.model(model, discount, parsing.settings(settings or ()))
+    mdp = sources.model(source)
     given = {"step": step, "features": features, "centered": centered, "floor": floor}
     given |= {"estimator": estimator, "entropy": entropy, **parsing.settings(option or ())}
     chosen = parsing.method(method, mdp, given, {})
@@ -72,6 +73,7 @@ def optimize(
     else:
         run = mg.optimize(mdp, chosen, iterations, tol=tol, seed=seed)
         draw, facts, more = run.plot, {}, {}
+    output.save_policy(out, run)
     output.save_picture(plot, draw, *([run.plot_policy] if mdp.grid else []))
     if json:
         return output.as_json(
@@ -83,20 +85,20 @@ def optimize(
 
 @app.command()
 @guarded
+@with_source
 def evaluate(
-    model: Model,
-    discount: Discount = None,
-    settings: Settings = None,
-    policy: Annotated[
-        str, Option(help="uniform, action indices such as 0,2,1, or a .npy or .json file.")
-    ] = "uniform",
+    source: Source,
+    policy: Policy = "uniform",
+    out: Output = None,
     json: Json = False,
     plot: Plot = None,
 ) -> str:
     """Find the values, visitation and gradient of a policy."""
+    output.check_table(out, source.model, policy)
     output.check_picture(plot)
-    mdp = parsing.model(model, discount, parsing.settings(settings or ()))
+    mdp = sources.model(source)
     found = mg.evaluate(mdp, parsing.policy(policy, mdp))
+    output.save_table(out, found.to_frame)
     output.save_picture(plot, found.plot)
     if json:
         fields = "value values policy q advantages visitation occupancy gradient recurrent"
@@ -108,21 +110,23 @@ def evaluate(
 
 @app.command()
 @guarded
+@with_source
 def solve(
-    model: Model,
-    discount: Discount = None,
-    settings: Settings = None,
+    source: Source,
     rtol: Annotated[float, Option(help="The relative width of the bounds.")] = 1e-6,
     atol: Annotated[float | None, Option(help="Their absolute width.")] = None,
     proper: Annotated[bool, Option("--proper", help="Allow no waiting for ever.")] = False,
     floor: Annotated[float, Option(help="The least probability of every action.")] = 0,
+    out: Output = None,
     json: Json = False,
     plot: Plot = None,
 ) -> str:
     """Find the optimal values and policy, with proven bounds."""
+    output.check_table(out, source.model)
     output.check_picture(plot)
-    mdp = parsing.model(model, discount, parsing.settings(settings or ()))
+    mdp = sources.model(source)
     best = mg.solve(mdp, rtol=rtol, atol=atol, proper=proper, floor=floor)
+    output.save_policy(out, best)
     output.save_picture(plot, best.plot)
     if json:
         return output.as_json(best, "value values lower upper policy action_indices ties".split())
@@ -133,16 +137,46 @@ def solve(
 
 @app.command()
 @guarded
-def analyze(
-    model: Model, discount: Discount = None, settings: Settings = None, json: Json = False
-) -> str:
+@with_source
+def analyze(source: Source, json: Json = False) -> str:
     """Find recurrent states, end components, dead ends, and what policy gradient can reach."""
-    found = mg.analyze(parsing.model(model, discount, parsing.settings(settings or ())))
+    found = mg.analyze(sources.model(source))
     if json:
         return output.as_json(
             found, ["every_policy_finite", "witness", "end_components", *found.MASKS]
         )
     return output.as_text({"model": repr(found.mdp)[4:-1]} | found.summary())
+
+
+@app.command()
+@guarded
+@with_source
+def certify(source: Source, policy: Policy = "uniform", json: Json = False) -> str:
+    """Prove how far a policy is from optimal."""
+    mdp = sources.model(source)
+    found = mg.certify(mdp, parsing.policy(policy, mdp))
+    if json:
+        return output.as_json(found, "value values gap lower upper".split())
+    facts = {"gap at most": found.gap, "in any state": float(found.upper.max())}
+    columns = {"state": mdp.states, "value": found.values, "gap at most": found.upper}
+    return output.as_text(output.headline(found) | facts, columns)
+
+
+@app.command()
+@guarded
+@with_source
+def convert(
+    source: Source, target: Annotated[Path, Argument(help="The file to write.")], json: Json = False
+) -> str:
+    """Save a model in the format of the target's ending."""
+    from mdpgrad.io.formats import MODELS, TABLES
+
+    output.check_target(target, MODELS, source.model)
+    mg.save(mdp := sources.model(source), target)
+    facts = {"model": repr(mdp)[4:-1], "saved": str(target)}
+    if target.suffix.lower() in TABLES:
+        facts["note"] = "a table keeps no discount, start or terminal states"
+    return output.as_json(mdp, [], **facts) if json else output.as_text(facts)
 
 
 @app.command()

@@ -3,14 +3,15 @@
 import runpy
 import tomllib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import mdpgrad as mg
-from mdpgrad.cli import parsing
+from mdpgrad.cli import parsing, sources
+from mdpgrad.cli.options import Source
 from mdpgrad.errors import ModelError
+from mdpgrad.files import naming
 from mdpgrad.model.checks import one_of, whole
 
 _KEYS = "models", "methods", "iterations", "steps", "seeds", "record", "columns", "store", "rules"
@@ -18,7 +19,7 @@ _KEYS = "models", "methods", "iterations", "steps", "seeds", "record", "columns"
 
 def read(path: Path) -> dict[str, Any]:
     """Paths in the file are relative to its own folder."""
-    with _at(str(path)):
+    with naming(str(path)):
         try:
             given = tomllib.loads(path.read_text("utf-8-sig"))
         except UnicodeError:
@@ -34,12 +35,12 @@ def read(path: Path) -> dict[str, Any]:
         models: dict[str, mg.MDP] = {}
         methods = {}
         for name, settings in _tables(given, "models"):
-            with _at(f"models.{name}"):
+            with naming(f"models.{name}"):
                 models |= _models(name, settings, folder)
         for name, settings in _tables(given, "methods"):
             methods[name] = cache(partial(_method, name, settings, own, folder))
             for mdp in models.values():
-                with _at(f"methods.{name}"):
+                with naming(f"methods.{name}"):
                     methods[name](mdp)
         if "steps" in given:
             steps = given["steps"] if isinstance(given["steps"], list) else [given["steps"]]
@@ -47,14 +48,6 @@ def read(path: Path) -> dict[str, Any]:
         if "store" in given:
             given["store"] = folder / str(given["store"])
         return given | {"models": models, "methods": methods}
-
-
-@contextmanager
-def _at(place: str) -> Iterator[None]:
-    try:
-        yield
-    except ModelError as error:
-        raise ModelError(f"{place}: {error}") from None
 
 
 def _tables(given: Mapping[str, Any], key: str) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -75,14 +68,12 @@ def _tables(given: Mapping[str, Any], key: str) -> Iterator[tuple[str, dict[str,
 
 def _models(name: str, settings: dict[str, Any], folder: Path) -> dict[str, "mg.MDP"]:
     """`instances = n` gives n random models, with the seeds from 0."""
-    source, discount = str(settings.pop("model", name)), settings.pop("discount", None)
+    own = {key: settings.pop(key) for key in sources.OWN if key in settings}
+    source = Source(str(own.pop("model", name)), **own)
     if "instances" not in settings:
-        return {name: parsing.model(source, discount, settings, folder)}
+        return {name: sources.model(source, settings, folder)}
     seeds = range(whole(settings.pop("instances"), "instances", 1))
-    return {
-        f"{name} {n}": parsing.model(source, discount, settings | {"seed": n}, folder)
-        for n in seeds
-    }
+    return {f"{name} {n}": sources.model(source, settings | {"seed": n}, folder) for n in seeds}
 
 
 def _method(

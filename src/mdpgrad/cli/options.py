@@ -1,23 +1,64 @@
 """The arguments that several commands share."""
 
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-Model = Annotated[
-    str, Argument(help="A built-in model such as cliff-walk, or gym:Taxi-v4.", show_default=False)
-]
-Discount = Annotated[float | None, Option(help="From 0 to 1. Built-in models have a default.")]
-Settings = Annotated[
-    list[str] | None,
-    Option("--set", metavar="NAME=VALUE", help="A setting of the model, such as slip=0.1."),
-]
 Json = Annotated[bool, Option("--json", help="Print the whole result as one JSON object.")]
 Plot = Annotated[Path | None, Option(metavar="FILE", help="Save a picture: .png, .pdf or .svg.")]
 Output = Annotated[
     Path | None,
-    Option(
-        "--output", "-o", metavar="FILE", help="Save the result: .csv, .tsv, .parquet or .xlsx."
-    ),
+    Option("--output", "-o", metavar="FILE", help="Save a table: .csv, .tsv, .parquet or .xlsx."),
 ]
+Policy = Annotated[str, Option(help="uniform, action indices such as 0,2,1, or a file.")]
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a model comes from, and what its source cannot say."""
+
+    model: Annotated[
+        str, Argument(help="A file, a built-in model such as cliff-walk, or gym:Taxi-v4.")
+    ]
+    discount: Annotated[float | None, Option(help="From 0 to 1. Tables and gym: need one.")] = None
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", metavar="NAME=VALUE", help="A setting of the model, such as slip=0.1."),
+    ] = None
+    initial: Annotated[str | None, Option(metavar="STATE", help="Where episodes start.")] = None
+    terminal: Annotated[
+        list[str] | None, Option(metavar="STATES", help="These are worth 0 and take no action.")
+    ] = None
+    goal: Annotated[
+        list[str] | None, Option(metavar="STATES", help="These must be reached; or a file's label.")
+    ] = None
+    minimize: Annotated[bool | None, Option("--minimize", help="The rewards are costs.")] = None
+    reward: Annotated[
+        str | None, Option(metavar="NAME", help="The reward model or column to use.")
+    ] = None
+    sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None
+    query: Annotated[str | None, Option(help="A PRISM query, such as 'Pmax=? [F \"goal\"]'.")] = (
+        None
+    )
+    constants: Annotated[str | None, Option(help="Of a PRISM or JANI model: N=20,p=0.7.")] = None
+
+
+def with_source(command: Callable[..., str]) -> Callable[..., str]:
+    """Show the fields of a command's first argument, a `Source`, as arguments of their own."""
+    shared, own = (list(inspect.signature(item).parameters.values()) for item in (Source, command))
+
+    @wraps(command)
+    def run(**given: Any) -> str:
+        return command(Source(**{field.name: given.pop(field.name) for field in shared}), **given)
+
+    listed = [
+        field.replace(kind=field.KEYWORD_ONLY) for field in (shared[0], *own[1:], *shared[1:])
+    ]
+    run.__annotations__ = {field.name: field.annotation for field in listed}
+    vars(run)["__signature__"] = inspect.Signature(listed)
+    return run

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+import mdpgrad as mg
 from mdpgrad.errors import ModelError, UndefinedValueError
 from mdpgrad.files import replacing
 
@@ -110,4 +111,11 @@ def check_target(path: Path, endings: Iterable[str], *inputs: Any) -> None:
 def save_table(path: Path | None, frame: Callable[[], Any]) -> None:
     """Write the table that `frame` makes."""
     if path is not None:
-        frame().write_csv(path)
+        mg.save(frame(), path)
+
+
+def save_policy(path: Path | None, result: Any) -> None:
+    """Write a result's table, without the actions that its policy never takes."""
+    if path is not None:
+        frame = result.to_frame()
+        mg.save(frame.filter(frame["probability"].ne_missing(0)), path)

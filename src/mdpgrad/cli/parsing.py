@@ -2,17 +2,15 @@
 
 import ast
 import inspect
-import json
 import re
 from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 import mdpgrad as mg
 from mdpgrad.errors import ModelError
+from mdpgrad.files import naming
 
 METHODS = (
     "SoftmaxPG",
@@ -72,21 +70,6 @@ def settings(assignments: Iterable[str]) -> dict[str, Any]:
     return {name.strip(): literal(value.strip()) for name, _, value in parts}
 
 
-def model(
-    name: str, discount: float | None, options: Mapping[str, Any], folder: Path = Path()
-) -> "mg.MDP":
-    """A built-in model, or gym:ID."""
-    if name.startswith("gym:"):
-        if discount is None:
-            raise ModelError(f"{name} has no discount of its own; give --discount, from 0 to 1")
-        return mg.from_gymnasium(name.removeprefix("gym:"), discount, **options)
-    if re.search(r"-v\d+$", name):
-        raise ModelError(f"unknown model {name!r}; for Gymnasium's, write gym:{name}")
-    build = getattr(mg.envs, choose(name, mg.envs.__all__, "model"))
-    mdp: mg.MDP = call(build, **options)
-    return mdp.replace(discount=discount)
-
-
 def rule(text: Any, module: Any, kind: str, own: Mapping[str, Any], *first: Any) -> Any:
     """A number, or a rule of the module's or the user's `own`, as in Python: Geometric(1, 1.1)."""
     if not isinstance(text, str) or not isinstance(literal(text), str):
@@ -96,7 +79,11 @@ def rule(text: Any, module: Any, kind: str, own: Mapping[str, Any], *first: Any)
         raise ModelError(f"cannot read the {kind} {text!r}; write it as Name(1, 2)")
     parts = [part for part in (spelled[2] or "").split(",") if part.strip()]
     values = [literal(part.strip()) for part in parts if "=" not in part]
-    known = {name: getattr(module, name) for name in getattr(module, "__all__", ())}
+    known = {
+        name: getattr(module, name)
+        for name in getattr(module, "__all__", ())
+        if "analy" not in name.lower()
+    }
     known |= {name: item for name, item in own.items() if callable(item)}
     name = spelled[1] if spelled[1] in known else choose(spelled[1], known, kind)
     if name in own and spelled[2] is None and inspect.isfunction(own[name]):
@@ -125,7 +112,10 @@ def method(
 
 def _features(text: str, mdp: "mg.MDP", folder: Path) -> Any:
     if text.endswith(".npy"):
-        return _array(folder / text)
+        from mdpgrad.io.policies import read_array
+
+        with naming(text):
+            return read_array(folder / text)
     return rule(f"random({text})" if text.isdecimal() else text, mg.features, "features", {}, mdp)
 
 
@@ -135,14 +125,4 @@ def policy(text: str, mdp: "mg.MDP", folder: Path = Path()) -> Any:
         return mdp.uniform_policy()
     if re.fullmatch(r"[-\d, ]+", text):
         return [literal(part.strip()) for part in text.split(",")]
-    return _array(folder / text)
-
-
-def _array(path: Path) -> Any:
-    try:
-        if path.suffix == ".json":
-            found = json.loads(path.read_bytes())
-            return found.get("policy", found) if isinstance(found, dict) else found
-        return np.load(path)
-    except (ValueError, EOFError) as error:
-        raise ModelError(f"{path} is not a .npy or .json file of numbers: {error}") from None
+    return mg.load_policy(folder / text, mdp)

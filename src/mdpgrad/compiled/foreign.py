@@ -135,8 +135,11 @@ def _compiled(item: Any, names: set[str], path: tuple[int, ...]) -> Any:
     return numba.njit(_nrt=True, boundscheck=True, forceinline=True, error_model="numpy")(copy)
 
 
-def adopted(piece: Any, method: str) -> Any:
-    """A user's function, or `NamedTuple` with this method, as a piece that kernels can take."""
+def adopted(piece: Any, method: str, fills: bool = False) -> Any:
+    """A user's function, or `NamedTuple` with this method, as a piece that kernels can take.
+
+    If it `fills`, the function returns an array, which the piece copies into its last argument.
+    """
     fields = getattr(piece, "_fields", None)
     function = piece if fields is None else getattr(type(piece), method)
     function = getattr(function, "py_func", function)
@@ -148,6 +151,7 @@ def adopted(piece: Any, method: str) -> Any:
     name = f"Rule{fingerprint((function, fields, method, _place(function)))}"
     if name not in _twins:
         compiled = _compiled(function, set(), ())
+        compiled = _filling(compiled, name) if fills else compiled
 
         def on_fields(self: Any, *arguments: Any) -> Any:
             return compiled(self, *arguments)
@@ -159,6 +163,14 @@ def adopted(piece: Any, method: str) -> Any:
         base: Any = namedtuple(name, fields or ())  # type: ignore[misc]
         _twins.setdefault(name, type(name, (base,), body | {"__module__": "rules"}))
     return _twins[name](*(piece if fields else ()))
+
+
+def _filling(compiled: Any, name: str) -> Any:
+    def fill(given: Any, result: Any) -> None:
+        result[:] = compiled(given)
+
+    fill.__qualname__ = f"fill{name}"
+    return numba.njit(_nrt=True)(fill)
 
 
 def uses(piece: Any, name: str) -> bool:

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mdpgrad.arrays import NONE, Floats, Mask, frozen, per_row
-from mdpgrad.errors import ModelError, UndefinedValueError
+from mdpgrad.errors import UndefinedValueError
 from mdpgrad.evaluation.evaluator import Measures, measured
 from mdpgrad.evaluation.infinite import Infinities, infinities
 from mdpgrad.evaluation.plan import Plan
+from mdpgrad.evaluation.quick import Bench
 from mdpgrad.evaluation.results import PolicyResult
 from mdpgrad.model.dynamics import Dynamics
-from mdpgrad.model.mdp import MDP
+from mdpgrad.model.mdp import MDP, checked
 from mdpgrad.model.policy import read_policy
 from mdpgrad.structure.components import recurrent_classes
 from mdpgrad.structure.graph import reachable, state_graph
@@ -21,6 +22,8 @@ from mdpgrad.structure.restriction import restrict
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_SMALL = 20_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -122,6 +125,8 @@ def evaluate(mdp: MDP, policy: Any) -> Evaluation:
     Raises:
         UndefinedValueError: At discount 1, if some state's total reward has no value.
     """
+    if type(policy) is np.ndarray and (found := _quickly(checked(mdp), policy)):
+        return found
     weights = read_policy(checked(mdp)._pairs, policy)
     model, used = mdp._dynamics, weights > 0
     if used.all():
@@ -145,14 +150,25 @@ def evaluate(mdp: MDP, policy: Any) -> Evaluation:
     )
 
 
-def checked(mdp: Any) -> MDP:
-    """`mdp`, if it is a model."""
-    if isinstance(mdp, MDP):
-        return mdp
-    raise ModelError(
-        f"expected an MDP, not {type(mdp).__name__}; build one with MDP, MDP.from_transitions or "
-        "from_gymnasium"
-    )
+def _quickly(mdp: MDP, policy: Floats) -> Evaluation | None:
+    model, idle = mdp._dynamics, mdp._benches
+    if not idle:
+        small = len(model.successor) <= _SMALL >= mdp.n_states * mdp.n_actions and policy.ndim == 2
+        if not (
+            small and np.count_nonzero(policy) >= len(model.reward) and plan_of(mdp).cheapest.fill
+        ) or positive_infinities(mdp):
+            return None
+    try:
+        bench = idle.pop()
+    except IndexError:
+        bench = Bench(mdp, plan_of(mdp).cheapest)
+    fields = policy.shape == bench.shape and policy.dtype == float and bench.fields(policy)
+    idle.append(bench)
+    if not fields:
+        return None
+    found = object.__new__(Evaluation)
+    vars(found).update(fields, mdp=mdp)
+    return found
 
 
 def plan_of(mdp: MDP) -> Plan:

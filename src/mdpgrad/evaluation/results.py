@@ -1,6 +1,6 @@
 """What every result about a policy has in common."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -9,6 +9,7 @@ import numpy as np
 
 from mdpgrad.arrays import Floats, frozen
 from mdpgrad.errors import UndefinedValueError
+from mdpgrad.model.labels import label_column
 from mdpgrad.model.mdp import MDP
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class PolicyResult:
             if isinstance(field, np.ndarray):
                 vars(self)[name] = frozen(field)
 
-    @property
+    @cached_property
     def value(self) -> float:
         """The mean of `values` under the start distribution."""
         return start_mean(self.mdp, self.values)
@@ -63,9 +64,9 @@ class PolicyResult:
         pairs = self.mdp._pairs
         ends = np.flatnonzero(pairs.terminal)
         state = np.append(pairs.state, ends)
-        by_pair = {"action": label_column(self.mdp.actions).gather(pairs.action)}
+        by_pair = {"action": label_column(pairs.actions.labels).gather(pairs.action)}
         by_pair |= {name: pl.Series(column) for name, column in self._by_pair().items()}
-        columns = {"state": label_column(self.mdp.states).gather(state)}
+        columns = {"state": label_column(pairs.states.labels).gather(state)}
         columns |= {name: part.extend_constant(None, len(ends)) for name, part in by_pair.items()}
         columns |= {name: pl.Series(column[state]) for name, column in self._by_state().items()}
         return pl.DataFrame(columns)[np.argsort(state, kind="stable")]
@@ -101,10 +102,3 @@ def or_undefined(describe: Callable[[], str]) -> str:
         return describe()
     except UndefinedValueError:
         return "undefined"
-
-
-def label_column(labels: Sequence[Hashable]) -> Any:
-    """Labels as a Polars column: integers if all are, else text."""
-    import polars as pl
-
-    return pl.Series(labels if all(type(label) is int for label in labels) else map(str, labels))

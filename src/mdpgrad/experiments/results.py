@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from mdpgrad.arrays import Floats
-from mdpgrad.evaluation.results import label_column
 from mdpgrad.gradient.run import History
-from mdpgrad.model.labels import Labels
+from mdpgrad.model.labels import Labels, label_column
 
 if TYPE_CHECKING:
     from matplotlib import axes

@@ -16,7 +16,6 @@ from mdpgrad.arrays import Floats
 from mdpgrad.compiled import lanes
 from mdpgrad.compiled.foreign import fingerprint
 from mdpgrad.errors import Error, ModelError
-from mdpgrad.evaluation.evaluate import checked
 from mdpgrad.experiments.batches import Cell, Order, Outcome, Parcel
 from mdpgrad.experiments.executors import Batch, execute
 from mdpgrad.experiments.results import Axes, Place, Sweep
@@ -29,7 +28,7 @@ from mdpgrad.gradient.optimize import checked_method, read_record
 from mdpgrad.gradient.run import History
 from mdpgrad.gradient.setup import read_step
 from mdpgrad.model.checks import whole
-from mdpgrad.model.mdp import MDP
+from mdpgrad.model.mdp import MDP, checked
 
 
 def sweep(

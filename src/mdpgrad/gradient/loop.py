@@ -8,6 +8,7 @@ from mdpgrad.arrays import Floats, Integers, Numbers
 from mdpgrad.compiled import count, kernel, short, span, where
 from mdpgrad.compiled.elements import everywhere
 from mdpgrad.compiled.stages import Table, run, stage
+from mdpgrad.errors import ModelError
 from mdpgrad.evaluation import evaluator as evaluation
 from mdpgrad.evaluation.evaluator import Evaluator, Measures
 from mdpgrad.gradient import pieces
@@ -75,7 +76,8 @@ def start_estimates(k: int, at: Iterate) -> None:
 
 @stage
 def estimate(k: int, estimator: Estimator, at: Iterate) -> None:
-    pieces.estimate(estimator, k, at)
+    if pieces.estimate(estimator, k, at) is not None:
+        raise ModelError("the estimator returned something, but must overwrite at.q instead")
 
 
 @stage
@@ -91,7 +93,8 @@ def center_estimates(k: int, at: Iterate) -> None:
 
 @stage
 def propose(k: int, update: Update, at: Iterate) -> None:
-    pieces.propose(update, k, at)
+    if pieces.propose(update, k, at) is not None:
+        raise ModelError("the update returned something, but must fill at.proposal instead")
 
 
 @stage

@@ -9,6 +9,7 @@ import numpy as np
 
 from mdpgrad.arrays import Floats
 from mdpgrad.errors import ModelError
+from mdpgrad.evaluation.evaluate import plan_of
 from mdpgrad.gradient.blurs import Exact
 from mdpgrad.gradient.fits import Fit, Linear, Regression, projection
 from mdpgrad.gradient.matrices import packed, read_features
@@ -47,7 +48,22 @@ class Recipe(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Method(ABC):
+class Settings:
+    """Prints only the fields that were changed, and arrays by their shape."""
+
+    def __repr__(self) -> str:
+        shown = []
+        for field in fields(self):
+            setting = getattr(self, field.name)
+            if getattr(setting, "ndim", 0):
+                shown.append(f"{field.name}=<{' x '.join(map(str, setting.shape))}>")
+            elif setting is not field.default:
+                shown.append(f"{field.name}={getattr(setting, '__name__', None) or repr(setting)}")
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Method(Settings, ABC):
     """`step` is a number, a rule, or None for one that needs no tuning."""
 
     step: float | Step | Rule | None = None
@@ -61,16 +77,6 @@ class Method(ABC):
     def regularizer(self, mdp: MDP) -> Regularizer | None:
         """What is added to the rewards, if anything."""
         return None
-
-    def __repr__(self) -> str:
-        shown = []
-        for field in fields(self):
-            setting = getattr(self, field.name)
-            if getattr(setting, "ndim", 0):
-                shown.append(f"{field.name}=<{' x '.join(map(str, setting.shape))}>")
-            elif setting is not field.default:
-                shown.append(f"{field.name}={getattr(setting, '__name__', None) or repr(setting)}")
-        return f"{type(self).__name__}({', '.join(shown)})"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -93,7 +99,8 @@ class _OnLogits(Method):
             raise ModelError("a reference policy has no effect unless kl is above 0")
         if entropy + kl == 0:
             return None
-        return Regularizer(entropy + kl, kl * np.log(_positive(mdp, self.reference, "reference")))
+        offset = kl * np.log(_positive(mdp, self.reference, "reference"))
+        return Regularizer(entropy + kl, offset, plan_of(mdp).pinned)
 
     def _recipe(self, mdp: MDP, start: Any, update: Any, fit: Callable[[Any], Fit]) -> Recipe:
         # A regulariser punishes overshooting, so its steps may neither grow nor keep their length.

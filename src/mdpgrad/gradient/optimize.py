@@ -8,7 +8,6 @@ import numpy as np
 
 from mdpgrad.arrays import Floats, Integers
 from mdpgrad.errors import ModelError, PrecisionError
-from mdpgrad.evaluation.evaluate import checked
 from mdpgrad.gradient.driver import Course, Driver
 from mdpgrad.gradient.gauges import BY_PAIR, BY_STATE, SCALARS, read_columns
 from mdpgrad.gradient.limits import Limits
@@ -17,7 +16,7 @@ from mdpgrad.gradient.run import History, Run
 from mdpgrad.gradient.setup import Setup
 from mdpgrad.gradient.spaces import LogLinear, Simplex
 from mdpgrad.model.checks import number, whole
-from mdpgrad.model.mdp import MDP
+from mdpgrad.model.mdp import MDP, checked
 
 _MOST_RECORDS = 10_000
 #: A run to a tolerance is checked for progress at each of these iterations, and ends at the last.

@@ -70,14 +70,14 @@ class Step(Protocol):
 class Update(Protocol):
     """Says where to go."""
 
-    def propose(self, k: int, at: Iterate) -> None:
+    def propose(self, k: int, at: Iterate) -> object:
         """Fill `at.proposal` with the change that each pair's logit should get."""
 
 
 class Estimator(Protocol):
     """Says what the update may know."""
 
-    def estimate(self, k: int, at: Iterate) -> None:
+    def estimate(self, k: int, at: Iterate) -> object:
         """Overwrite `at.q`, which holds the exact Q-values, with estimates."""
 
 

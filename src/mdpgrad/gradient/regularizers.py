@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpgrad.arrays import Floats, per_row
+from mdpgrad.arrays import Floats, Mask, per_row
 from mdpgrad.compiled import short, span
 from mdpgrad.compiled.stages import stage
 from mdpgrad.errors import ModelError, PrecisionError
@@ -19,15 +19,16 @@ _MOST_ROUNDS = 500
 
 
 class Regularizer(NamedTuple):
-    """Each pair also pays `offset - weight * log(policy)`."""
+    """Each pair also pays `offset - weight * log(policy)`, unless the episode is `over` there."""
 
     weight: float
     offset: Floats
+    over: Mask
 
 
 @stage
-def regularize(k: int, regularizer: Regularizer, at: Iterate, reward: Floats) -> None:
-    """Fill in the rewards of the policy `at.logits`, in which each state's largest is 0."""
+def regularize(k: int, regularizer: Regularizer, at: Iterate, plain: Floats) -> None:
+    """Fill in `at.reward` for the policy `at.logits`, in which each state's largest is 0."""
     for state in short(0, len(at.values)):
         total = 0.0
         for pair in span(at.first, state):
@@ -35,7 +36,7 @@ def regularize(k: int, regularizer: Regularizer, at: Iterate, reward: Floats) ->
         log_total = math.log(total)
         for pair in span(at.first, state):
             bonus = regularizer.offset[pair] - regularizer.weight * (at.logits[pair] - log_total)
-            reward[pair] = at.reward[pair] + bonus
+            at.reward[pair] = plain[pair] + (0.0 if regularizer.over[state] else bonus)
 
 
 def soft_optimum(mdp: MDP, regularizer: Regularizer) -> tuple[Floats, Floats]:
@@ -44,7 +45,7 @@ def soft_optimum(mdp: MDP, regularizer: Regularizer) -> tuple[Floats, Floats]:
     Raises:
         ModelError: If the bonus for staying in some loop outweighs its cost.
     """
-    model, plan, (weight, offset) = mdp._dynamics, plan_of(mdp), regularizer
+    model, plan, (weight, offset, _) = mdp._dynamics, plan_of(mdp), regularizer
     state, reward = mdp._pairs.state, model.reward + offset
     if (
         mdp.discount == 1
@@ -66,7 +67,7 @@ def soft_optimum(mdp: MDP, regularizer: Regularizer) -> tuple[Floats, Floats]:
     raise PrecisionError(f"the regularised optimum has not settled in {_MOST_ROUNDS} rounds")
 
 
-def _unbounded(mdp: MDP, states: np.ndarray) -> ModelError:
+def _unbounded(mdp: MDP, states: Mask) -> ModelError:
     return ModelError(
         f"the entropy bonus makes the total reward infinite: from "
         f"{mdp._pairs.states.names(states)} "

@@ -25,7 +25,10 @@ _LARGEST_IN_LANES = 8000
 ROLES = {
     "step": ("size", "take (k, at) and return a number"),
     "update": ("propose", "take (k, at) and fill at.proposal"),
-    "estimator": ("estimate", "take (k, at) and overwrite at.q"),
+    "estimator": (
+        "estimate",
+        "take (k, at) and overwrite at.q, or take a group's returns and give an array",
+    ),
 }
 
 

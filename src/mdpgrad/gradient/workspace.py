@@ -58,7 +58,7 @@ class Workspace:
             out.initial,
             out.values,
             out.visitation,
-            model.reward if in_lanes else model.reward.copy(),
+            self.objective.reward if in_lanes or first.regularizer else model.reward.copy(),
             self.space.logits,
             out.policy,
             out.occupancy,
@@ -94,7 +94,7 @@ class Workspace:
         """From the parameters to the probabilities, and the rewards that depend on them."""
         stages = [loop.probabilities(self.space, self.at, self.evaluator.policy)]
         if self.runs[0].regularizer:
-            views = zip(self.runs, self.each((self.at, self.objective.reward)), strict=True)
+            views = zip(self.runs, self.each((self.at, self.model.reward)), strict=True)
             stages += [regularize(run.regularizer, *view) for run, view in views if run.regularizer]
         return stages
 

@@ -1,1 +1,1 @@
-"""Models from other libraries, with one file for each source."""
+"""Models and policies from and to files and other libraries, with one module for each format."""

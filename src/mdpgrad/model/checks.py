@@ -46,11 +46,11 @@ def distributions(
     entries: Floats,
     bounds: Indices,
     name_entry: Callable[[int], str],
-    miss: Callable[[int, float], str],
+    miss: Callable[[int, float], ModelError],
 ) -> Floats:
     """Check that each row is a distribution up to typed decimals, and normalise it.
 
-    `name_entry` words an entry's place, and `miss` a row with the wrong sum.
+    `name_entry` words an entry's place, and `miss` gives the error for a row with the wrong sum.
     """
     if not (entries.min(initial=0) >= 0 and entries.max(initial=0) < math.inf):
         bad = int(np.argmin((entries >= 0) & (entries < math.inf)))
@@ -65,7 +65,7 @@ def distributions(
     slack = np.minimum(_SLACK_PER_ENTRY * per_row(np.add, np.sign(entries), bounds), _SLACK_PER_ROW)
     if (wrong := misses > slack * (1 + 1e-6)).any():
         row = int(np.argmax(wrong))
-        raise ModelError(miss(row, sums[row]))
+        raise miss(row, sums[row])
     return np.asarray(entries / np.repeat(np.where(rescale, sums, 1.0), lengths))
 
 
@@ -73,7 +73,7 @@ def suggestion(typed: Any, names: Iterable[str]) -> str:
     """For messages: the name that was probably meant, or else all of them."""
     known = list(names)
     close = get_close_matches(str(typed), known, n=1)
-    return f"did you mean {close[0]}?" if close else f"choose from {', '.join(known)}"
+    return f"did you mean {close[0]}?" if close else f"choose from {', '.join(known) or 'none'}"
 
 
 def one_of(given: Any, name: str, choices: Iterable[str]) -> str:

@@ -55,23 +55,35 @@ def group(
     states: Labels, actions: Labels, columns: Columns, terminal: Mask
 ) -> tuple[Pairs, Outcomes]:
     """Sort transitions by pair, leaving out those of terminal states."""
-    ignored = terminal[columns.state]
-    if (paid := ignored & (columns.reward != 0) & (columns.probability != 0)).any():
-        row = np.argmax(paid)
-        raise paid_at_terminal(states.name(columns.state[row]), columns.reward[row])
-    cells = columns.state * len(actions) + columns.action
-    order = np.argsort(cells, kind="stable")
-    order = order[~ignored[order]]
-    cells = cells[order]
-    starts = np.flatnonzero(np.diff(cells, prepend=-1))
-    outcomes = Outcomes(
-        indices(np.append(starts, len(cells))),
-        indices(columns.successor[order]),
-        columns.probability[order],
-        columns.reward[order],
-        columns.terminated[order] if columns.terminated.any() else None,
+    if terminal.any():
+        ignored = terminal[columns.state]
+        if (paid := ignored & (columns.reward != 0) & (columns.probability != 0)).any():
+            row = np.argmax(paid)
+            error = paid_at_terminal(states.name(columns.state[row]), columns.reward[row])
+            raise error.at(columns.state[row], columns.action[row])
+        columns = (
+            Columns._make(column[~ignored] for column in columns) if ignored.any() else columns
+        )
+    cells = columns.state * np.int64(len(actions))
+    cells += columns.action
+    parts: list[Any] = [indices(columns.successor), *columns[3:]]
+    if (cells[1:] < cells[:-1]).any():
+        order = _stable_order(cells)
+        cells, *parts = (part[order] for part in (cells, *parts))
+    starts = np.flatnonzero(np.append(len(cells) > 0, cells[1:] != cells[:-1]))
+    successor, probability, reward, ends = (
+        np.require(part, requirements=["C", "W"]) for part in parts
     )
+    bounds = indices(np.append(starts, len(cells)))
+    outcomes = Outcomes(bounds, successor, probability, reward, ends if ends.any() else None)
     return Pairs.at(states, actions, cells[starts], terminal), outcomes
+
+
+def _stable_order(keys: Integers) -> Integers:
+    """Sorting keys with their positions attached is several times faster than a stable argsort."""
+    if keys.max() >= 2**31:
+        return np.argsort(keys, kind="stable")
+    return np.sort(keys << 32 | np.arange(len(keys))) & (2**32 - 1)
 
 
 def _complete(row: Sequence[Any], number: int) -> tuple[Any, ...]:

@@ -40,7 +40,7 @@ class Labels:
         """The index of `label`, if it is one."""
         label = plain(label)
         if isinstance(self.labels, range) and type(label) is int:
-            return label if label in self.labels else None
+            return self.labels.index(label) if label in self.labels else None
         try:
             return self.positions.get(label)
         except TypeError:
@@ -61,6 +61,8 @@ class Labels:
         mask = np.zeros(len(self), dtype=bool)
         if isinstance(chosen, str) or not np.iterable(chosen) or self.find(chosen) is not None:
             chosen = [chosen]
+        if isinstance(chosen, np.ndarray) and chosen.dtype == bool and chosen.shape == mask.shape:
+            return chosen.copy()
         chosen = list(chosen)
         if len(chosen) == len(self) and all(isinstance(flag, bool | np.bool_) for flag in chosen):
             return np.array(chosen)
@@ -86,3 +88,13 @@ class Labels:
 def plain(label: Any) -> Any:
     """A NumPy scalar as the Python value that users would type."""
     return label.item() if isinstance(label, np.generic) else label
+
+
+def label_column(labels: Sequence[Hashable]) -> Any:
+    """Labels as a Polars column: integers if all are, else text."""
+    import polars as pl
+
+    if isinstance(labels, range):
+        return pl.int_range(labels.start, labels.stop, eager=True)
+    whole = all(type(label) is int and abs(label) < 2**63 for label in labels)
+    return pl.Series(labels if whole else list(map(str, labels)))

@@ -40,6 +40,10 @@ class MDP:
     initial: Floats
     minimize: bool
     grid: Grid | None
+    #: A file's named sets of states, as masks.
+    labels: Mapping[str, Mask]
+    #: A file's named reward models, laid out like the outcomes' own. The first is in use.
+    _reward_models: Mapping[str, Floats]
     _pairs: Pairs
     _outcomes: Outcomes
     _dynamics: Dynamics
@@ -47,6 +51,8 @@ class MDP:
     _must_end: bool
     _longest_row: int
     _facts: dict[Hashable, Any]
+    #: Idle evaluators that are bound to this very model.
+    _benches: list[Any]
 
     def __init__(
         self,
@@ -99,8 +105,10 @@ class MDP:
         start = self.initial if initial is None else _read_initial(self._pairs.states, initial)
         changed = copy.copy(self)
         vars(changed).update(
-            initial=start, _outcomes=outcomes, _dynamics=dynamics, _facts=self._facts
+            initial=start, _outcomes=outcomes, _dynamics=dynamics, _facts=self._facts, _benches=[]
         )
+        if rewards is not None:
+            vars(changed).update(_reward_models={})
         return changed
 
     @cached_property
@@ -181,7 +189,7 @@ class MDP:
         return cast(Fact, self._facts[key])
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_facts": {}}
+        return {**vars(self), "_facts": {}, "_benches": []}
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"a model is immutable; use replace() to change {name}")
@@ -202,6 +210,8 @@ def assemble(
     minimize: bool = False,
     grid: Grid | None = None,
     must_end: bool = False,
+    labels: Mapping[str, Mask] | None = None,
+    reward_models: Mapping[str, Floats] | None = None,
 ) -> MDP:
     """Check the parts of a model and put them together. Every reader ends here."""
     discount = number(discount, "discount", 0, 1)
@@ -211,12 +221,15 @@ def assemble(
         initial=_read_initial(pairs.states, initial),
         minimize=bool(minimize),
         grid=grid,
+        labels={name: frozen(mask) for name, mask in (labels or {}).items()},
+        _reward_models=reward_models or {},
         _pairs=pairs,
         _outcomes=outcomes,
         _dynamics=outcomes.dynamics(pairs.first, -1.0 if minimize else 1.0, discount),
         _must_end=must_end,
         _longest_row=int(np.diff(outcomes.bounds).max(initial=0)),
         _facts={},
+        _benches=[],
     )
     return mdp
 
@@ -241,6 +254,16 @@ def _read_initial(states: Labels, initial: Any) -> Floats:
         weights,
         offsets(np.array([len(states)])),
         lambda state: f"the initial probability of {states.name(state)}",
-        lambda _, total: f"the initial probabilities sum to {total:.10g}, not 1",
+        lambda _, total: ModelError(f"the initial probabilities sum to {total:.10g}, not 1"),
     )
     return frozen(weights)
+
+
+def checked(mdp: Any) -> MDP:
+    """`mdp`, if it is a model."""
+    if isinstance(mdp, MDP):
+        return mdp
+    raise ModelError(
+        f"expected an MDP, not {type(mdp).__name__}; build one with MDP, MDP.from_transitions, "
+        "load or from_gymnasium"
+    )

@@ -35,11 +35,12 @@ class Outcomes(NamedTuple):
             pair = np.searchsorted(self.bounds, outcome, side="right") - 1
             return f"{pairs.name(pair)}, next {pairs.states.name(self.successor[outcome])}"
 
-        def miss(pair: int, total: float) -> str:
-            if abs(total - 2) < 1e-4:
-                return f"{pairs.name(pair)} is defined twice (probabilities sum to 2)"
+        def miss(pair: int, total: float) -> ModelError:
             hint = "; an action that does not exist must be marked unavailable" * bool(total == 0)
-            return f"probabilities of {pairs.name(pair)} sum to {total:.10g}, not 1{hint}"
+            cause = f"probabilities of {pairs.name(pair)} sum to {total:.10g}, not 1{hint}"
+            if abs(total - 2) < 1e-4:
+                cause = f"{pairs.name(pair)} is defined twice (probabilities sum to 2)"
+            return ModelError(cause).at(pairs.state[pair], pairs.action[pair])
 
         probability = distributions(
             self.probability, self.bounds, lambda at: f"the probability of {place(at)}", miss
@@ -60,6 +61,12 @@ class Outcomes(NamedTuple):
         mean[abs(mean) <= ROUNDOFF * (np.diff(self.bounds) + 2) * size] = 0
         low, high = (per_row(end, self.reward, self.bounds) for end in (np.minimum, np.maximum))
         return np.where(low == high, low, mean)
+
+    def paying(self) -> Mask:
+        """The pairs that can pay anything, whatever their mean."""
+        if not self.rewards_vary:
+            return np.asarray(self.reward != 0)
+        return per_row(np.logical_or, (self.reward != 0) & (self.probability > 0), self.bounds)
 
     def cancelled(self, means: Floats) -> Floats:
         """By pair, how much of its rewards' size is lost in their nonzero mean; or nothing."""

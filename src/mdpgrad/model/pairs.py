@@ -33,7 +33,7 @@ class Pairs:
             raise ModelError(
                 f"{states.names(stuck)} {verbs[0]} no action and {verbs[1]} not declared terminal; "
                 "check the spelling, or list it in terminal="
-            )
+            ).at(np.argmax(stuck))
         return cls(states, actions, offsets(counts), indices(action))
 
     def __len__(self) -> int:

@@ -29,17 +29,20 @@ def read_policy(pairs: Pairs, policy: Any) -> Floats:
             raise ModelError(
                 f"the policy uses {pairs.actions.name(action)} in {pairs.states.name(state)}, "
                 "where it is not available"
-            )
+            ).at(state, action)
     counts = np.diff(pairs.first)
     only = pairs.first[:-1][counts == 1]
     weights[only[weights[only] == 0]] = 1
     acting = np.flatnonzero(counts)
 
-    def miss(row: int, total: float) -> str:
+    def miss(row: int, total: float) -> ModelError:
         state = pairs.states.name(acting[row])
         if total == 0:
-            return f"the policy has no action for {state}: its probabilities sum to 0, not 1"
-        return f"the policy's probabilities in {state} sum to {total:.10g}, not 1"
+            return ModelError(
+                f"the policy has no action for {state}: its probabilities sum to 0, not 1"
+            )
+        cause = f"the policy's probabilities in {state} sum to {total:.10g}, not 1"
+        return ModelError(cause).at(acting[row])
 
     return distributions(
         weights,

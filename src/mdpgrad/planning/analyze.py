@@ -9,9 +9,9 @@ import numpy as np
 
 from mdpgrad.arrays import NONE, Mask, frozen
 from mdpgrad.errors import Error
-from mdpgrad.evaluation.evaluate import checked, positive_infinities
-from mdpgrad.evaluation.results import label_column
-from mdpgrad.model.mdp import MDP
+from mdpgrad.evaluation.evaluate import positive_infinities
+from mdpgrad.model.labels import label_column
+from mdpgrad.model.mdp import MDP, checked
 from mdpgrad.planning.problem import Problem
 from mdpgrad.planning.reduction import Policies, Reduction
 from mdpgrad.planning.solve import solve, sorted_ends

@@ -8,11 +8,11 @@ import numpy as np
 
 from mdpgrad.arrays import NONE, Floats, Indices, Integers, Mask, frozen, per_row
 from mdpgrad.errors import Error, PrecisionError, UndefinedValueError
-from mdpgrad.evaluation.evaluate import checked, q_values
+from mdpgrad.evaluation.evaluate import q_values
 from mdpgrad.evaluation.evaluator import TIE
 from mdpgrad.evaluation.results import PolicyResult
 from mdpgrad.model.checks import number
-from mdpgrad.model.mdp import MDP
+from mdpgrad.model.mdp import MDP, checked
 from mdpgrad.planning.mixtures import floored
 from mdpgrad.planning.optimum import optimum
 from mdpgrad.planning.problem import Problem, Tolerance, chosen

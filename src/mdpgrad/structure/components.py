@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpgrad.arrays import NONE, Indices, Mask, per_row
+from mdpgrad.arrays import NONE, Indices, Mask, owners, per_row
 from mdpgrad.compiled import kernel, short, span
 from mdpgrad.model.dynamics import Dynamics
 from mdpgrad.structure.graph import Graph, blank, state_graph
@@ -80,3 +80,9 @@ def _mark_leaks(graph: Graph, label: Indices, leaks: Mask) -> None:
         for edge in span(graph.bounds, node):
             if label[graph.target[edge]] != label[node]:
                 leaks[label[node]] = True
+
+
+def settled(model: Dynamics, paying: Mask) -> Mask:
+    """The terminal states, and the recurrent classes in which no pair is `paying`."""
+    classes = recurrent_classes(model)
+    return np.asarray((classes != NONE) & ~np.isin(classes, classes[owners(model.first)[paying]]))

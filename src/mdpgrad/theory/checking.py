@@ -10,14 +10,13 @@ import numpy as np
 
 from mdpgrad.arrays import Floats, frozen
 from mdpgrad.errors import ModelError
-from mdpgrad.evaluation.evaluate import checked
 from mdpgrad.gradient.blurs import Noise, SampledActions
 from mdpgrad.gradient.methods import DirectPG, Method, ProjectedPG, SoftmaxPG
 from mdpgrad.gradient.optimize import checked_method
 from mdpgrad.gradient.pieces import Step
 from mdpgrad.gradient.run import Run
 from mdpgrad.model.checks import suggestion, whole
-from mdpgrad.model.mdp import MDP
+from mdpgrad.model.mdp import MDP, checked
 from mdpgrad.theory import log_linear, total_reward
 from mdpgrad.theory.evidence import Case, Statement, Trace, Unmet
 from mdpgrad.theory.expressible import best_expressible

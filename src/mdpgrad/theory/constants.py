@@ -7,12 +7,12 @@ import numpy as np
 
 from mdpgrad.arrays import Floats, Mask, per_row
 from mdpgrad.errors import ModelError
-from mdpgrad.evaluation.evaluate import Evaluation, checked, evaluate, plan_of
+from mdpgrad.evaluation.evaluate import Evaluation, evaluate, plan_of
 from mdpgrad.evaluation.evaluator import measured
 from mdpgrad.evaluation.plan import Plan
 from mdpgrad.gradient.limits import Limits
 from mdpgrad.model.checks import number
-from mdpgrad.model.mdp import MDP
+from mdpgrad.model.mdp import MDP, checked
 from mdpgrad.model.policy import read_policy
 from mdpgrad.planning.analyze import analyze
 from mdpgrad.planning.solve import solve

@@ -8,14 +8,13 @@ import numpy as np
 
 from mdpgrad.arrays import Floats
 from mdpgrad.errors import PrecisionError
-from mdpgrad.evaluation.evaluate import checked
 from mdpgrad.evaluation.results import PolicyResult
 from mdpgrad.gradient.matrices import read_features
 from mdpgrad.gradient.methods import NaturalPG, SoftmaxPG
 from mdpgrad.gradient.optimize import optimize
 from mdpgrad.gradient.steps import Armijo, Normalized
 from mdpgrad.model.checks import whole
-from mdpgrad.model.mdp import MDP
+from mdpgrad.model.mdp import MDP, checked
 
 
 @dataclass(frozen=True, eq=False, repr=False)

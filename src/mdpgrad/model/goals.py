@@ -6,18 +6,27 @@ import numpy as np
 
 from mdpgrad.arrays import Mask
 from mdpgrad.errors import ModelError
-from mdpgrad.evaluation.evaluate import checked
+from mdpgrad.model.checks import one_of
 from mdpgrad.model.from_rows import Columns, group
 from mdpgrad.model.labels import Labels
-from mdpgrad.model.mdp import MDP, assemble
+from mdpgrad.model.mdp import MDP, assemble, checked
 
 
-def reach(mdp: MDP, goal: Any, *, minimize: bool = False) -> MDP:
+def reach(
+    mdp: MDP, goal: Any = None, *, label: str | None = None, avoid: Any = (), minimize: bool = False
+) -> MDP:
     """The discount-1 model whose value is the chance of reaching `goal`, which is 1 at the goal.
 
-    `goal` is one state or several. `solve` finds the highest chance; with `minimize`, the lowest.
+    `goal` is one state or several, or else `label` names a set in `mdp.labels`. Entering a state
+    to `avoid` counts as failure. `solve` finds the highest chance; with `minimize`, the lowest.
     """
-    pairs, goals = checked(mdp)._pairs, _goals(mdp, goal)
+    pairs, goals = checked(mdp)._pairs, _goals(mdp, goal, label)
+    return reaching(mdp, goals, pairs.states.mask(avoid, "avoid"), minimize)
+
+
+def reaching(mdp: MDP, goals: Mask, avoided: Mask, minimize: bool) -> MDP:
+    """`reach`, on masks that may be empty."""
+    pairs = mdp._pairs
     rows = mdp._columns()
     rows = rows._replace(
         reward=0 * rows.probability, terminated=rows.terminated & ~goals[rows.successor]
@@ -25,18 +34,23 @@ def reach(mdp: MDP, goal: Any, *, minimize: bool = False) -> MDP:
     offered = mdp.available & goals[:, None]
     offered[goals & mdp.terminal, 0] = True
     rows = _joined(_only(rows, ~goals[rows.state]), _staying(*np.nonzero(offered), paying=True))
-    parts = group(pairs.states, pairs.actions, rows, mdp.terminal & ~goals)
-    return assemble(*parts, 1, mdp.initial, minimize, mdp.grid)
+    parts = group(pairs.states, pairs.actions, rows, (mdp.terminal | avoided) & ~goals)
+    return assemble(*parts, 1, mdp.initial, minimize, mdp.grid, labels=mdp.labels)
 
 
-def until(mdp: MDP, goal: Any) -> MDP:
+def until(mdp: MDP, goal: Any = None, *, label: str | None = None) -> MDP:
     """The model of the reward gathered before `goal`, which must be reached.
 
     A policy that may miss the goal, by ending elsewhere or by never ending, is worth the worst
     infinity, so waiting for free never wins. If an episode can end in a state that is neither a
     goal nor absorbing, the model gains a last state, "missed", which those endings lead to.
     """
-    pairs, goals = checked(mdp)._pairs, _goals(mdp, goal)
+    return gathering(mdp, _goals(checked(mdp), goal, label), mdp.minimize)
+
+
+def gathering(mdp: MDP, goals: Mask, minimize: bool) -> MDP:
+    """`until`, on a mask that may be empty."""
+    pairs = mdp._pairs
     if mdp.discount != 1:
         raise ModelError("until needs a model at discount 1; use mdp.replace(discount=1)")
     rows = mdp._columns()
@@ -53,10 +67,17 @@ def until(mdp: MDP, goal: Any) -> MDP:
         rows._replace(terminated=np.zeros_like(rows.terminated)), _staying(traps, 0 * traps)
     )
     parts = group(states, pairs.actions, rows, goals)
-    return assemble(*parts, 1, initial, mdp.minimize, mdp.grid, must_end=True)
+    labels = {n: np.append(mask, False)[: len(states)] for n, mask in mdp.labels.items()}
+    return assemble(*parts, 1, initial, minimize, mdp.grid, True, labels)
 
 
-def _goals(mdp: MDP, goal: Any) -> Mask:
+def _goals(mdp: MDP, goal: Any, label: str | None) -> Mask:
+    if (goal is None) == (label is None):
+        raise ModelError("give either the goal's states, or a label that names them")
+    if label is not None:
+        goal = mdp.labels[one_of(label, "label", mdp.labels)]
+    elif isinstance(goal, str) and goal in mdp.labels and mdp._pairs.states.find(goal) is None:
+        raise ModelError(f"{goal!r} is no state, but names a set of them; give label={goal!r}")
     goals = mdp._pairs.states.mask(goal, "goal")
     if not goals.any():
         raise ModelError("goal names no state")

@@ -1,0 +1,98 @@
+"""`solve` on families that no part of mdpgrad was tuned to, at low, high and no discount.
+
+Each pays a cost per step until its last state, which is absorbing. A peer gets five seconds.
+"""
+
+import multiprocessing
+
+import numpy as np
+
+import mdpgrad as mg
+from benchmarks.adapters import QuantEcon, Storm
+from benchmarks.instances import absorb, packed
+from benchmarks.solver import TOLERANCE, Ours, best_time
+from benchmarks.timing import Row
+
+
+def cube(rng, side=30):
+    """A 3-D grid, in which a move goes astray three times in ten."""
+    places = np.indices((side,) * 3).reshape(3, -1).T[:, None] + np.vstack(
+        [np.eye(3), -np.eye(3)]
+    ).astype(int)
+    neighbours = places.clip(0, side - 1) @ [side**2, side, 1]
+    return np.repeat(neighbours[:, None], 6, axis=1), 0.05 + 0.7 * np.eye(6), np.ones((side**3, 6))
+
+
+def machine(rng, size=20_000):
+    """Run a machine as it wears, mend it, or replace it; now and then, the plant closes."""
+    wear = np.arange(size - 1)
+    after = np.stack([wear, wear // 2, 0 * wear], axis=1)[..., None] + [0, 1, 7, size]
+    after = np.where(np.arange(4) == 3, size - 1, after.clip(0, size - 2))
+    cost = np.stack([wear / 100, 2 + wear / 200, 10 + 0 * wear], axis=1) + 0.1
+    return np.vstack([after, after[-1:]]), [0.5, 0.4, 0.099, 0.001], np.vstack([cost, cost[-1:]])
+
+
+def hubs(rng, size=50_000):
+    """Each move leads to a near state or to one of ten hubs, the last of which is the end."""
+    near = (np.arange(size)[:, None, None] + rng.integers(-5, 6, (size, 4, 2))) % size
+    hub = rng.choice(np.linspace(0, size - 1, 10).astype(int), (size, 4, 1))
+    return np.concatenate([near, hub], axis=2), [0.45, 0.45, 0.1], rng.uniform(0.1, 1, (size, 4))
+
+
+def corridor(rng, size=200_000):
+    """A very long chain, to walk or to run along."""
+    after = (np.arange(size)[:, None, None] + np.array([[1, 0, -1], [3, 1, -2]])).clip(0, size - 1)
+    return after, [0.7, 0.2, 0.1], rng.uniform(0.5, 1, (size, 2)) * [1e-3, 2.5e-3]
+
+
+def menu(rng, size=300):
+    """A thousand actions in every state."""
+    return (
+        rng.integers(size, size=(size, 1000, 3)),
+        [0.6, 0.3, 0.1],
+        rng.uniform(0.1, 1, (size, 1000)),
+    )
+
+
+def instance(family, discount):
+    successors, chances, cost = family(np.random.default_rng(0))
+    absorb(successors, rewards := -cost, np.arange(len(cost)) == len(cost) - 1)
+    return packed(successors, chances), rewards, discount
+
+
+def patient_time(*arguments):
+    with multiprocessing.get_context("fork").Pool(1) as child:
+        try:
+            return child.apply_async(best_time, arguments).get(5)
+        except multiprocessing.TimeoutError:
+            return None
+
+
+def peers(discount):
+    if discount == 1:
+        return {
+            f"Storm {name}": (Storm, options)
+            for name, options in (("default", {}), ("pi", {"method": "POLICY_ITERATION"}))
+        }
+    settings = (
+        {"mpi, k=5": {"k": 5}}
+        if discount < 0.9
+        else {"mpi, k=100": {"k": 100}, "pi": {"method": "pi"}}
+    )
+    return {f"QuantEcon {name}": (QuantEcon, options) for name, options in settings.items()}
+
+
+def rows():
+    for _, options in (peers(0.5) | peers(0.99)).values():
+        QuantEcon(*instance(lambda rng: menu(rng, 3), 0.5)).solve(**options)
+    for family in (cube, machine, hubs, corridor, menu):
+        for discount in (0.5, 0.9999, 1):
+            model = instance(family, discount)
+            truth = mg.solve(mg.MDP(*model), atol=TOLERANCE / 2, rtol=0).values
+            times = {
+                name: patient_time(model, *setting, truth)
+                for name, setting in peers(discount).items()
+            }
+            rival = min(filter(times.get, times), key=times.get, default="none is right in time")
+            label = f"{family.__name__}, {len(truth):,} states, discount {discount}"
+            yield Row(label, best_time(model, Ours, {}, truth), rival, times.get(rival))

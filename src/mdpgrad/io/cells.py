@@ -1,0 +1,228 @@
+"""Reads a table's columns as labels, numbers and flags, however people typed them."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from mdpgrad.arrays import Floats, Integers, Mask
+from mdpgrad.errors import ModelError
+from mdpgrad.model.labels import Labels
+
+NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
+#: A comma that cannot be a thousands separator.
+_DECIMAL_COMMA = r"^\s*[+-]?(0,\d+|\d+,(\d{1,2}|\d{4,}))([eE][+-]?\d+)?\s*%?\s*$"
+_TRUTHS = dict.fromkeys("1 1.0 true t yes y".split(), True)
+_TRUTHS |= dict.fromkeys(["", *"0 0.0 false f no n".split()], False)
+
+
+def parse_number(text: str) -> float:
+    """A decimal, a fraction such as 1/3, or a percentage; else NaN."""
+    text = text.replace("\N{MINUS SIGN}", "-").strip()
+    found = re.fullmatch(rf"({NUMBER})\s*(?:/\s*({NUMBER})|(%))?", text)
+    if not found or (below := float(found[2] or (100 if found[3] else 1))) == 0:
+        return math.nan
+    return float(found[1]) / below
+
+
+def tidy(texts: pl.Series) -> pl.Series:
+    """Labels without outer spaces, and with one spelling for each accent."""
+    return texts.str.strip_chars().str.normalize("NFC")
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Columns under our own names. `lines` numbers the rows, or is the first one's number."""
+
+    frame: pl.DataFrame
+    lines: Any
+    unit: str
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame, lines: int | Sequence[int], unit: str) -> Self:
+        """The table without its empty rows."""
+        text = frame.with_columns(
+            pl.col(pl.Categorical, pl.Enum, pl.Null, pl.Decimal).cast(pl.String)
+        )
+        empty = pl.repeat(True, len(text), eager=True)
+        for column in sorted(text, key=lambda column: column.dtype == pl.String):
+            if empty.any():
+                blank = (
+                    column.str.strip_chars() == ""
+                    if column.dtype == pl.String
+                    else column.is_null()
+                )
+                empty &= blank.fill_null(True)
+        table = cls(text, lines, unit)
+        if empty.any():
+            table = table.only((~empty).to_numpy())
+        if table.frame.is_empty():
+            raise ModelError("there is no row below the header")
+        return table
+
+    def only(self, rows: Mask) -> Self:
+        """These rows."""
+        lines = (
+            np.arange(len(rows)) + self.lines
+            if isinstance(self.lines, int)
+            else np.array(self.lines)
+        )
+        return type(self)(self.frame.filter(rows), lines[rows], self.unit)
+
+    def line(self, row: Any) -> str:
+        """For messages: "line 7"."""
+        return f"{self.unit} {self.lines + row if isinstance(self.lines, int) else self.lines[row]}"
+
+    def fault(self, row: Any, column: str, cause: str) -> ModelError:
+        """The error for one cell."""
+        cells = self.frame.row(int(row), named=True)
+        place = ", ".join(f"{name} {cells[name]!r}" for name in ("state", "action"))
+        cell = "empty" if cells[column] in (None, "") else repr(cells[column])
+        return ModelError(f"{self.line(row)} ({place}): {column} is {cell}, but {cause}")
+
+    @contextmanager
+    def locating(self, *codes: Sequence[Integers]) -> Iterator[None]:
+        """Add a line to an error about a state or a pair. Each of `codes` is (states, actions)."""
+        try:
+            yield
+        except ModelError as error:
+            for columns in codes if error.place else ():
+                hits = np.logical_and.reduce(
+                    [c == i for c, i in zip(columns, error.place, strict=False)]
+                )
+                if hits.any():
+                    raise ModelError(f"{self.line(np.argmax(hits))}: {error}") from None
+            raise
+
+    def numbers(self, name: str, low: float = -math.inf) -> Floats:
+        """A column of finite numbers."""
+        column = self.frame[name]
+        if not (column.dtype.is_numeric() or column.dtype in (pl.String, pl.Boolean)):
+            raise self.fault(0, name, "must be a number")
+        found = column.cast(pl.Float64, strict=False)
+        if column.dtype == pl.String and self._has_decimal_commas:
+            if (points := column.str.contains(".", literal=True)).any():
+                raise self.fault(
+                    points.arg_max(),
+                    name,
+                    "other numbers have decimal commas, so its point is ambiguous",
+                )
+            column = column.str.replace(",", ".")
+        if column.dtype == pl.String and found.has_nulls():
+            odd = column.filter(found.is_null()).drop_nulls().unique().to_list()
+            parsed = column.replace_strict(
+                odd, list(map(parse_number, odd)), default=None, return_dtype=pl.Float64
+            )
+            found = found.fill_null(parsed)
+        numbers = found.to_numpy(writable=True)
+        if not (low <= numbers.min() > -math.inf and numbers.max() < math.inf):
+            row = np.argmin(np.isfinite(numbers) & (numbers >= low))
+            cause = (
+                "cannot be negative"
+                if numbers[row] < 0 <= low
+                else "must be a finite number, such as 1234.5 or 1/3"
+            )
+            raise self.fault(row, name, cause)
+        return numbers
+
+    @cached_property
+    def _has_decimal_commas(self) -> bool:
+        texts = (
+            c
+            for c in self.frame
+            if c.name in ("probability", "reward", "cost") and c.dtype == pl.String
+        )
+        return any(column.str.contains(_DECIMAL_COMMA).any() for column in texts)
+
+    def flags(self, name: str) -> Mask:
+        """A column of yes or no. An empty cell is no."""
+        column = self.frame[name]
+        if column.dtype != pl.Boolean:
+            words = self._texts(name).str.strip_chars().str.to_lowercase().fill_null("")
+            column = words.replace_strict(_TRUTHS, default=None, return_dtype=pl.Boolean)
+            if column.has_nulls():
+                raise self.fault(column.is_null().arg_max(), name, "must be true or false")
+        return column.fill_null(False).to_numpy(writable=True)
+
+    def labels(self, kind: str, *names: str) -> tuple[Labels, list[Integers]]:
+        """The labels that these columns share, and each cell's index among them."""
+        columns = [self.frame[name] for name in names]
+        if all(
+            column.dtype.is_integer() and column.dtype != pl.UInt64 and not column.has_nulls()
+            for column in columns
+        ):
+            return _numbered(kind, [column.cast(pl.Int64).to_numpy() for column in columns])
+        texts = pl.concat([self._texts(name).fill_null("") for name in names])
+        raw = texts.unique()
+        codes, spelled = (
+            np.split(texts.cast(pl.Enum(raw)).to_physical().to_numpy(), len(names)),
+            tidy(raw),
+        )
+        if self.unit == "line":
+            # In a text file, an apostrophe keeps a spreadsheet from taking a label for a formula.
+            spelled = spelled.str.replace(r"^'('*[=+\-@])", "$1")
+        for name, column in zip(names, codes, strict=True) if (spelled == "").any() else ():
+            if (blank := (spelled == "").to_numpy()[column]).any():
+                raise self.fault(np.argmax(blank), name, "must be a label")
+        if spelled.str.contains(r"^(0|-?[1-9]\d{0,17})(\.0+)?$").all():
+            whole = spelled.str.replace(r"\..*", "").cast(pl.Int64, strict=False)
+            if not whole.has_nulls() and (whole.n_unique() == spelled.n_unique() or len(names) > 1):
+                return _numbered(kind, [whole.to_numpy()[column] for column in codes])
+        first = np.full(len(raw), len(texts))
+        for offset, column in enumerate(codes):
+            np.minimum.at(first, column, np.arange(offset, len(texts), len(names)))
+        distinct = spelled.gather(np.argsort(first)).unique(maintain_order=True)
+        number = spelled.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.int64)
+        found = Labels(kind, tuple(distinct.to_list())), [number[column] for column in codes]
+        self._refuse_slips(names, distinct, found[1])
+        return found
+
+    def _texts(self, name: str) -> pl.Series:
+        column = self.frame[name]
+        if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
+            return pl.Series(
+                [cell if cell is None else str(cell) for cell in column.to_list()], dtype=pl.String
+            )
+        return (column.fill_nan(None) if column.dtype.is_float() else column).cast(pl.String)
+
+    def _refuse_slips(self, names: Sequence[str], labels: pl.Series, codes: list[Integers]) -> None:
+        """A word that occurs once, and is a commoner one but for case or a full stop, is a slip."""
+        folded = labels.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
+        if folded.n_unique() == len(labels):
+            return
+        uses = sum(np.bincount(column, minlength=len(labels)) for column in codes)
+        words = pl.DataFrame({"label": labels, "folded": folded, "uses": uses}).with_row_index()
+        usual = pl.col("label").get(pl.col("uses").arg_max()).over("folded")
+        slips = words.with_columns(usual=usual).filter(
+            pl.col("label") != pl.col("usual"), pl.col("folded").str.contains(r"^\p{L}{3}"), uses=1
+        )
+        for index, label in slips.select("index", "usual").head(1).rows():
+            name, column = next(p for p in zip(names, codes, strict=True) if (p[1] == index).any())
+            raise self.fault(
+                np.argmax(column == index),
+                name,
+                f"is {label!r} elsewhere; spell them alike, or less alike",
+            )
+
+
+def _numbered(kind: str, columns: list[Integers]) -> tuple[Labels, list[Integers]]:
+    low, high = min(int(c.min()) for c in columns), max(int(c.max()) for c in columns)
+    if high - low > 4 * sum(map(len, columns)):
+        distinct, codes = np.unique(np.concatenate(columns), return_inverse=True)
+        return Labels(kind, tuple(distinct.tolist())), np.split(codes, len(columns))
+    columns, seen = (
+        [column - low if low else column for column in columns],
+        np.zeros(high - low + 1, dtype=bool),
+    )
+    for column in columns:
+        seen[column] = True
+        if seen.all():
+            return Labels(kind, range(low, high + 1)), columns
+    number = np.cumsum(seen) - 1
+    return Labels(kind, tuple((np.flatnonzero(seen) + low).tolist())), [number[c] for c in columns]

@@ -1,0 +1,87 @@
+"""A model as a Gymnasium environment."""
+
+from functools import cached_property
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from mdpgrad.errors import ModelError
+from mdpgrad.model.mdp import MDP, checked
+from mdpgrad.structure.components import settled
+
+Outcome = tuple[float, int, float, bool]
+
+
+class Environment(gymnasium.Env[int, int]):
+    """See `to_gymnasium`."""
+
+    def __init__(self, mdp: MDP) -> None:
+        self.mdp, self.initial_state_distrib = mdp, np.array(mdp.initial)
+        spaces: Any = (
+            gymnasium.spaces.Discrete(mdp.n_states),
+            gymnasium.spaces.Discrete(mdp.n_actions),
+        )
+        self.observation_space, self.action_space = spaces
+        self.s: int | None = None
+        self._over = settled(mdp._dynamics, mdp._outcomes.paying() | mdp._must_end)
+        self._starts, self._masks = np.cumsum(mdp.initial), mdp.available.astype(np.int8)
+        self._masks[mdp.terminal] = 1
+        self._known: dict[tuple[int, int], list[Outcome]] = {}
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[int, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.s = int(
+            np.searchsorted(self._starts, self.np_random.random() * self._starts[-1], "right")
+        )
+        return self.s, {"action_mask": self._masks[self.s].copy()}
+
+    def step(self, action: int) -> tuple[int, float, bool, bool, dict[str, Any]]:
+        if self.s is None:
+            raise gymnasium.error.ResetNeeded("call reset before step")
+        if not 0 <= action < self.mdp.n_actions:
+            raise ModelError(
+                f"action indices run from 0 to {self.mdp.n_actions - 1}, so {action} is none"
+            )
+        left = self.np_random.random()
+        for outcome in self._outcomes(self.s, int(action)):
+            if (left := left - outcome[0]) < 0:
+                break
+        _, self.s, reward, ended = outcome
+        return self.s, reward, ended, False, {"action_mask": self._masks[self.s].copy()}
+
+    @cached_property
+    def P(self) -> dict[int, dict[int, list[Outcome]]]:
+        """The table of Gymnasium's toy-text environments."""
+        actions = range(self.mdp.n_actions)
+        return {s: {a: self._outcomes(s, a) for a in actions} for s in range(self.mdp.n_states)}
+
+    def _outcomes(self, state: int, action: int) -> list[Outcome]:
+        if (state, action) not in self._known:
+            pairs, table, found = self.mdp._pairs, self.mdp._outcomes, [(1.0, state, 0.0, True)]
+            if not pairs.terminal[state]:
+                pair = pairs.first[state] + np.argmax(
+                    pairs.action[pairs.first[state] : pairs.first[state + 1]] == action
+                )
+                own = np.arange(table.bounds[pair], table.bounds[pair + 1])
+                own = own[table.probability[own] > 0]
+                reward = self.mdp._signed(
+                    table.reward[own if table.rewards_vary else 0 * own + pair]
+                )
+                ends = self._over[table.successor[own]] | (
+                    table.terminated is not None and table.terminated[own]
+                )
+                columns = table.probability[own], table.successor[own], reward, ends
+                found = list(zip(*(column.tolist() for column in columns), strict=True))
+            self._known[state, action] = found
+        return self._known[state, action]
+
+
+def to_gymnasium(mdp: MDP) -> Environment:
+    """An environment whose observations and actions are the model's indices.
+
+    Costs become negative rewards, and discounting is left to the agent. An episode terminates where
+    nothing more can be earned. `info["action_mask"]` marks the available actions; any other acts
+    like the first of those, which leaves the optimum as it is.
+    """
+    return Environment(checked(mdp))

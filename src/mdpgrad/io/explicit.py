@@ -1,0 +1,148 @@
+"""What the model checkers' formats, DRN and UMB, have in common.
+
+They know no discount, no costs, no names of states and no way to end. So we write ends as absorbing
+states, and the rest as a note that other tools skip.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from mdpgrad.arrays import Floats, Mask, offsets, owners
+from mdpgrad.errors import ModelError
+from mdpgrad.io.stored import Stored, checked_bounds, decoded, encoded
+from mdpgrad.model.labels import Labels
+from mdpgrad.model.mdp import MDP
+
+
+class Explicit(NamedTuple):
+    """Choice c is called `names[name[c]]`. The label "init" marks the initial states."""
+
+    first: Any
+    bounds: Any
+    successor: Any
+    probability: Floats
+    name: Any
+    names: Sequence[str]
+    rewards: Mapping[str, Floats]
+    labels: Mapping[str, Mask]
+    note: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, mdp: MDP) -> Self:
+        """Terminated transitions lead to one more state. Rewards are each choice's mean."""
+        from scipy.sparse import csr_array
+
+        stored, ends = Stored.of(mdp), mdp._outcomes.terminated
+        extra, states = int(ends is not None), stored.states
+        if extra and states.labels != range(len(states)):
+            states = Labels(
+                "state",
+                (*states.labels, "end" if states.find("end") is None else ("end", len(states))),
+            )
+        counts = np.append(np.diff(stored.first), [0] * extra).astype(np.int64)
+        idle, first = np.flatnonzero(counts == 0), offsets(np.maximum(counts, 1))
+        choice = np.flatnonzero(counts[owners(first)] > 0)
+        successor = np.where(ends if ends is not None else False, mdp.n_states, stored.successor)
+        places = np.append(choice[owners(stored.bounds)], first[idle]), np.append(successor, idle)
+        matrix: Any = csr_array(
+            (np.append(stored.probability, np.ones(len(idle))), places),
+            shape=(first[-1], len(counts)),
+        )
+        matrix.eliminate_zeros()
+
+        def by_choice(entries: Any) -> Any:
+            spread = np.zeros(first[-1], entries.dtype)
+            spread[choice] = entries
+            return spread
+
+        rewards = {
+            name: by_choice(mdp._outcomes._replace(reward=reward).expected_rewards())
+            for name, reward in stored.rewards.items()
+        }
+        starts = mdp.initial[mdp.initial > 0]
+        labels = {
+            name: np.pad(mask, (0, extra))
+            for name, mask in {**mdp.labels, "init": mdp.initial > 0}.items()
+        }
+        note = {
+            "states": len(counts) if isinstance(listed := encoded(states), int) else listed,
+            "actions": encoded(stored.actions),
+            "terminal": idle.tolist(),
+            "initial": starts.tolist() if np.ptp(starts) else None,
+            **{key: getattr(stored, key) for key in ("discount", "minimize", "must_end")},
+        }
+        return cls(
+            first,
+            matrix.indptr,
+            matrix.indices,
+            matrix.data,
+            by_choice(stored.action),
+            _words(stored.actions),
+            rewards,
+            labels,
+            note,
+        )
+
+    def stored(self) -> Stored:
+        """Choices keep their names if those tell them apart, and are otherwise numbered."""
+        note, size = self.note, len(self.first) - 1
+        first = checked_bounds(self.first, size, len(self.name), "choices")
+        state, starts = owners(first), self.labels.get("init", np.zeros(size, dtype=bool))
+        actions, action = self._actions(state, first)
+        weights = starts.astype(float) if starts.any() else np.ones(size)
+        weights[starts] = note.get("initial") or 1.0
+        terminal = np.zeros(size, dtype=bool)
+        terminal[note.get("terminal", [])] = True
+        return Stored(
+            decoded("state", note.get("states", size or [])),
+            actions,
+            first,
+            action,
+            self.bounds,
+            self.successor,
+            self.probability,
+            None,
+            self.rewards,
+            self.labels,
+            weights / weights.sum(),
+            note.get("discount", 1.0),
+            bool(note.get("minimize")),
+            bool(note.get("must_end")),
+            bool(note),
+            terminal,
+        )
+
+    def _actions(self, state: Any, first: Any) -> tuple[Labels, Any]:
+        if self.name.max(initial=0) >= max(len(self.names), 1):
+            raise ModelError("a choice has an action that is not declared")
+        if self.note:
+            actions = decoded("action", self.note["actions"])
+            if len(actions) > 10 * len(self.name) + 10**6:
+                raise ModelError("it declares far more actions than it has choices")
+            position = {word: n for n, word in enumerate(_words(actions))}
+            return actions, np.array([position[name] for name in self.names], np.int64)[self.name]
+        numbered = np.arange(len(state)) - first[state]
+        counted = Labels("action", range(int(numbered.max(initial=0)) + 1)), numbered
+        if not self.names or "__NOLABEL__" in self.names or "" in self.names:
+            return counted
+        typed = (
+            [int(name) for name in self.names]
+            if all(re.fullmatch("0|[1-9][0-9]{0,17}", n) for n in self.names)
+            else list(self.names)
+        )
+        actions = Labels.collect("action", typed)
+        action = np.array([actions.positions[name] for name in typed])[self.name]
+        cells = np.sort(state * np.int64(len(actions)) + action)
+        return counted if (cells[1:] == cells[:-1]).any() else (actions, action)
+
+
+def _words(actions: Labels) -> list[str]:
+    """The actions' names if each is one plain word, and else their numbers."""
+    words = list(map(str, actions.labels))
+    plain = len(set(words)) == len(words) and all(
+        re.fullmatch(r"\w+", word, re.ASCII) for word in words
+    )
+    return words if plain else list(map(str, range(len(words))))

@@ -1,0 +1,45 @@
+"""What a file cannot say, or what the user says instead."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mdpgrad.arrays import Mask
+from mdpgrad.errors import ModelError
+from mdpgrad.model.labels import Labels
+
+
+class Settings(NamedTuple):
+    """The arguments of `load`. None leaves the choice to the file."""
+
+    discount: float | None = None
+    initial: Any = None
+    terminal: Any = ()
+    goal: Any = None
+    minimize: bool | None = None
+    reward: str | None = None
+    sheet: str | None = None
+
+
+def as_label(states: Labels, typed: Any) -> Any:
+    """The state that `typed` is, or spells: a shell cannot tell 3 from "3"."""
+    if not isinstance(typed, str | int) or states.find(typed) is not None:
+        return typed
+    return next((label for label in states.labels if str(label) == str(typed)), typed)
+
+
+def chosen_states(states: Labels, named: Mapping[str, Mask], typed: Any, place: str) -> Mask:
+    """`Labels.mask`, where each entry may also spell a state, or name a set of them."""
+    if isinstance(typed, np.ndarray):
+        return states.mask(typed, place)
+    alone = isinstance(typed, str) or not np.iterable(typed) or states.find(typed) is not None
+    labels = [as_label(states, entry) for entry in ([typed] if alone else typed)]
+    sets = [x for x in labels if isinstance(x, str) and x in named and states.find(x) is None]
+    try:
+        mask = states.mask([label for label in labels if label not in sets], place)
+    except ModelError as error:
+        raise ModelError(
+            f"{error}; the named sets are {', '.join(map(repr, named))}" if named else str(error)
+        ) from None
+    return np.asarray(np.logical_or.reduce([mask, *(named[name] for name in sets)]))

@@ -1,0 +1,163 @@
+"""Other libraries' models and files, checked against those libraries."""
+
+import numpy as np
+import pytest
+import stormpy
+from gymnasium.utils.env_checker import check_env
+from helpers import close, labelled_model, random_arrays
+from scipy import sparse
+from test_cli import fields
+
+import mdpgrad as mg
+
+PROGRAM = """
+mdp
+const double p;
+module m
+  x : [0..4] init 0;
+  [go]   x=0 -> p:(x'=1) + (1-p):(x'=2);
+  [go]   x=0 -> (x'=2);
+  [wait] x=0 -> true;
+  []     x=1 -> 1/3:(x'=3) + 2/3:(x'=0);
+  [risk] x=2 -> 0.5:(x'=3) + 0.5:(x'=4);
+  [safe] x=2 -> 0.1:(x'=3) + 0.9:(x'=2);
+endmodule
+rewards "time" x=2 : 1; [go] true : 2; endrewards
+rewards "fuel" x=1 : 5; [safe] true : 1; endrewards
+label "Goal" = x=3;
+label "two" = x=2;
+label "over" = x>2;
+"""
+QUERIES = [
+    'Pmax=? [F "Goal"]',
+    'Pmin=? [F "Goal"]',
+    'Pmax=? [!"two" U "Goal"]',
+    'Pmax=? [F "over" & !"Goal"]',
+    'Pmax=? [F "two" & "Goal"]',
+    'R{"time"}min=? [F "Goal"]',
+    'R{"fuel"}min=? [F "over" | "two"]',
+    'R{"fuel"}max=? [F "over"]',
+    'R{"time"}max=? [F "Goal"]',
+    'Tmin=? [F "over"]',
+]
+
+
+@pytest.fixture
+def program(tmp_path):
+    (tmp_path / "m.prism").write_text(PROGRAM)
+    return tmp_path / "m.prism"
+
+
+def storm_values(model, text):
+    found = stormpy.model_checking(
+        model, stormpy.parse_property(text), environment=stormpy.environments.sound()
+    )
+    return np.array(found.get_value_vector())
+
+
+@pytest.mark.parametrize("kind", ["drn", "umb"])
+def test_storm_reads_our_files_and_we_read_its(kind, program, tmp_path):
+    options = stormpy.BuilderOptions()
+    for part in ("all_labels", "all_reward_models", "choice_labels", "state_valuations"):
+        getattr(options, f"set_build_{part}")(True)
+    model = stormpy.build_model(
+        stormpy.instantiate_constants(stormpy.parse_prism_program(program), "p=0.25")[0],
+        options=options,
+    )
+    getattr(stormpy.io, f"export_to_{kind}")(model, path := tmp_path / f"m.{kind}")
+    with pytest.raises(mg.ModelError, match="choose one with reward="):
+        mg.load(path)
+    mg.save(mdp := mg.load(path, reward="fuel"), ours := tmp_path / f"ours.{kind}")
+    back = getattr(stormpy, f"build_model_from_{kind}")(ours)
+    for text in QUERIES:
+        expected = storm_values(model, text)
+        close(mg.solve(mg.query(mdp, text)).values, expected, 1e-5)
+        close(storm_values(back, text), expected, 1e-5)
+        close(mg.solve(mg.from_prism(program, text, {"p": 0.25})).value, expected[0], 1e-5)
+    close(mg.solve(mg.reach(mdp, label="Goal")).values, storm_values(model, QUERIES[0]), 1e-5)
+    assert fields(f'solve {path} --query Pmax=?[F"Goal"]')["value"] == pytest.approx(1)
+
+
+def test_storm_agrees_on_a_model_with_terminated_transitions(tmp_path):
+    lake = mg.from_gymnasium("FrozenLake-v1", 1)
+    for kind in ("drn", "umb"):
+        mg.save(lake, path := tmp_path / f"m.{kind}")
+        close(
+            storm_values(getattr(stormpy, f"build_model_from_{kind}")(path), "Rmax=? [C]")[0],
+            14 / 17,
+            1e-5,
+        )
+
+
+def test_variables_constants_and_jani(program, tmp_path):
+    assert fields(f"solve {program} --query Pmax=?[(x<2)U(x=3)] --constants p=0.5")[
+        "value"
+    ] == pytest.approx(0.25)
+    parsed = stormpy.parse_prism_program(program)
+    jani, named = parsed.to_jani(stormpy.parse_properties('"best": Pmax=? [x<2 U x=3]', parsed))
+    stormpy.io.export_jani_to_file(tmp_path / "m.jani", jani, named)
+    close(mg.solve(mg.from_prism(tmp_path / "m.jani", "best", "p=0.5")).value, 0.25)
+
+
+@pytest.mark.parametrize(
+    ("text", "constants", "message"),
+    [
+        ('Pmax=? [F<=5 "Goal"]', "p=0.5", "a bounded until"),
+        ('Pmax=? [G "Goal"]', "p=0.5", "other than F or U"),
+        ('P>0.5 [F "Goal"]', "p=0.5", "a threshold"),
+        ("Rmax=? [LRA]", "p=0.5", "long-run"),
+        ("Rmax=? [C<=5]", "p=0.5", "cumulative"),
+        ('P=? [F "Goal"]', "p=0.5", "Pmin or Pmax"),
+        ('Pmax=? [F "Gaol"]', "p=0.5", "Gaol"),
+        ('Pmax=? [F "Goal"]', None, "undefined constants"),
+    ],
+)
+def test_other_queries_are_refused_by_name(program, text, constants, message, capfd):
+    with pytest.raises(mg.ModelError, match=message):
+        mg.from_prism(program, text, constants)
+    assert capfd.readouterr().out == ""
+
+
+def test_mdptoolbox_layouts():
+    rng = np.random.default_rng(0)
+    (P, R), by_move = random_arrays(rng, 4, 4), rng.normal(size=(4, 4, 4))
+    listed, paid = ([sparse.csr_matrix(x[:, a]) for a in range(4)] for x in (P, by_move))
+    for moves in (P.swapaxes(0, 1), listed):
+        for theirs, ours in (
+            (R, R),
+            (R[:, 0], R[:, 0]),
+            (by_move.swapaxes(0, 1), by_move),
+            (paid, by_move),
+        ):
+            close(
+                mg.solve(mg.from_mdptoolbox(moves, theirs, 0.9)).values,
+                mg.solve(mg.MDP(P, ours, 0.9)).values,
+            )
+
+
+def test_both_forms_of_a_discrete_dp():
+    from quantecon.markov import DiscreteDP
+
+    P, R = random_arrays(np.random.default_rng(0), 5, 3)
+    R[0, 1] = R[2, 0] = -np.inf
+    state, action = np.nonzero(-np.inf < R)
+    pairs = DiscreteDP(R[state, action], sparse.csr_matrix(P[state, action]), 0.9, state, action)
+    for problem in (DiscreteDP(R, P, 0.9), pairs):
+        mdp = mg.from_quantecon(problem)
+        assert (mdp.available == (-np.inf < R)).all()
+        close(mg.solve(mdp).values, problem.solve().v)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_to_gymnasium(seed):
+    mdp = labelled_model(np.random.default_rng(seed)).replace(discount=1)
+    env, best, returns = mg.to_gymnasium(mdp), mg.solve(mdp), []
+    check_env(env, skip_render_check=True)
+    for episode in range(1500):
+        (state, _), ended, total = env.reset(seed=episode), False, 0
+        while not ended:
+            state, reward, ended, _, _ = env.step(max(best.action_indices[state], 0))
+            total += reward
+        returns.append(-total if mdp.minimize else total)
+    assert abs(np.mean(returns) - best.value) < 4 * np.std(returns) / 1500**0.5
+    close(abs(mg.solve(mg.from_gymnasium(env, 1)).value), abs(best.value))
