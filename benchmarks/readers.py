@@ -46,5 +46,5 @@ def rows():
                 "stormpy": partial(stormpy.build_model_from_drn, path),
             }
             jobs = {who: lambda load=load: bool(load()) for who, load in loads.items()}
-            assert loads["ours"]().transitions.nnz == loads["stormpy"]().get_number_of_transitions()
+            assert loads["ours"]().transitions.nnz == loads["stormpy"]().nr_transitions
             yield against_best(f"DRN, {name}, {mdp.n_states:,} states", race(jobs, 3))

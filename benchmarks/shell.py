@@ -36,4 +36,5 @@ def table():
                 check=True,
                 capture_output=True,
             )
-            yield f"| `{name}` | {min(seconds(run) for _ in range(2 if 'reproduce' in name else 5)):.2f} |"
+            best = min(seconds(run) for _ in range(2 if "reproduce" in name else 5))
+            yield f"| `{name}` | {best:.2f} |"

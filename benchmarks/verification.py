@@ -39,9 +39,7 @@ def storm_time(path, constants, text, answer):
     check = partial(
         stormpy.model_checking, model, asked[0], environment=stormpy.environments.sound()
     )
-    np.testing.assert_allclose(
-        check().get_value_vector()[model.get_initial_states()[0]], answer, rtol=1e-5
-    )
+    np.testing.assert_allclose(check().get_value_vector()[0], answer, rtol=1e-5)
     return min(seconds(check) for _ in range(3))
 
 

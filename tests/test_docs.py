@@ -3,6 +3,8 @@
 import re
 import runpy
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -31,4 +33,16 @@ def test_samples(page, tmp_path, monkeypatch):
     ):
         result = CliRunner().invoke(app, shlex.split(line, comments=True))
         assert result.exit_code == 0, result.output
+    pyplot.close("all")
+
+
+@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.*")), ids=lambda path: path.name)
+def test_examples(example, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pyplot.switch_backend("agg")
+    if example.suffix == ".py":
+        runpy.run_path(str(example), run_name="__main__")
+    else:
+        monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
+        subprocess.run(["sh", example], check=True)
     pyplot.close("all")

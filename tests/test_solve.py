@@ -9,6 +9,8 @@ from scipy import sparse
 
 import mdpgrad as mg
 from benchmarks import instances
+from mdpgrad.planning import induction
+from mdpgrad.planning import solve as solving
 
 
 def assert_certified(best, texts):
@@ -213,3 +215,26 @@ def test_a_precision_error_has_sound_bounds_even_if_nothing_evaluates():
 def test_a_mask_of_integers_is_not_read_as_states():
     with pytest.raises(mg.ModelError, match="give Booleans"):
         mg.reach(mg.envs.frozen_lake(), [0] * 15 + [1])
+
+
+def test_sweeping_blocks_agrees_with_exact_arithmetic(monkeypatch):
+    """The oracle's models are tiny, so the way for large ones with few cycles must be forced."""
+    used = []
+
+    def optimum(problem, policies, tolerance, usual=solving.optimum):
+        used.append(found := induction.by_blocks(problem, policies.name == "ANYWHERE"))
+        return (found, True) if found else usual(problem, policies, tolerance)
+
+    monkeypatch.setattr(solving, "optimum", optimum)
+    monkeypatch.setattr(induction, "_MOST_CYCLIC", 1)
+    monkeypatch.setattr(induction, "_mostly_returns", lambda model: False)
+    for seed in range(1500):
+        oracle.check(seed)
+    assert sum(map(bool, used)) > 300
+
+
+@pytest.mark.parametrize("discount", [0.9, 1])
+def test_a_converged_run_can_be_certified(discount):
+    mdp = mg.envs.cliff_walk(slip=0.1, discount=discount)
+    policy = np.maximum(mg.solve(mdp).policy, 1e-303)
+    assert 0 <= mg.certify(mdp, policy).gap < 1e-8

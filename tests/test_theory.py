@@ -229,7 +229,7 @@ def test_best_expressible_escapes_a_spurious_maximum():
             "from 0 to 1",
         ),
         (case("ssp_wall"), mg.NaturalPG(1), "cor 2", "not negative"),
-        (case("positive_cycle"), mg.NaturalPG(1), "Theorem 3", "proper policy"),
+        (case("positive_cycle"), mg.NaturalPG(1), "Theorem 3", "finite"),
         (mg.envs.frozen_lake(), mg.NaturalPG(1), "4", "grow geometrically"),
         (mg.envs.frozen_lake(), mg.NaturalPG(kl=1), None, "without entropy or kl"),
     ],
@@ -237,7 +237,7 @@ def test_best_expressible_escapes_a_spurious_maximum():
 def test_a_failed_assumption_is_named_and_not_drawn(mdp, method, statement, unmet):
     found = theory.check(mdp, method, 1, statement=statement)
     assert unmet in found.verdict and found.curve is None and found.holds is None
-    if "proper" not in unmet:
+    if unmet != "finite":
         assert all(line.get_linestyle() == "-" for line in found.plot(Figure().subplots()).lines)
 
 

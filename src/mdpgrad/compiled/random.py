@@ -53,3 +53,19 @@ def draw(typing: Any, key: Any, number: Any) -> Any:
         return builder.fmul(builder.sitofp(builder.lshr(bits, bits.type(11)), real), real(2.0**-53))
 
     return key(key, types.uint64), emit
+
+
+@intrinsic
+def draw_below(typing: Any, key: Any, number: Any, limit: Any) -> Any:
+    """A whole number below `limit`, and the 64 bits of the fraction that it was rounded down by."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word, double = ir.IntType(64), ir.IntType(128)
+        factors = _bits(builder, *arguments[:2]), arguments[2]
+        product = builder.mul(*(builder.zext(factor, double) for factor in factors))
+        halves = builder.lshr(product, double(64)), product
+        return context.make_tuple(
+            builder, signature.return_type, [builder.trunc(h, word) for h in halves]
+        )
+
+    return types.UniTuple(types.uint64, 2)(types.float64, types.uint64, types.uint64), emit

@@ -1,57 +1,63 @@
 """Plays episodes. A key fixes one, so it can be played again instead of being stored."""
 
 import math
-from typing import Any, NamedTuple, Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from mdpgrad.arrays import NONE, Floats, Indices, Mask, frozen, indices, owners
-from mdpgrad.compiled import generic, helper, index, kernel, short, span
+from mdpgrad.arrays import NONE, Floats, Indices, Mask, frozen, indices, offsets, owners
+from mdpgrad.compiled import count, generic, helper, index, kernel
+from mdpgrad.compiled.dice import Dice, load, roll
 from mdpgrad.compiled.random import draw
+from mdpgrad.compiled.vectors import prefetch
 from mdpgrad.model.mdp import MDP
 
 
 class World(NamedTuple):
-    """A model's outcomes, in rewards. `successor` is `NONE` where the episode ends.
+    """A model's outcomes, in rewards, with `dice` that draw a state's action and outcome at once.
 
-    `share` and `starts` are cumulative probabilities. An episode that starts where it is already
-    `over` has no step. After each step, it goes on with the chance `discount`.
+    `successor` is `NONE` where the episode ends. One that starts where it is `over` has no step.
+    A step is the last with the chance 1 - discount, and `patience` is -1 / log(discount).
     """
 
-    first: Indices
-    bounds: Indices
-    share: Floats
+    dice: Dice
+    pair: Indices
+    probability: Floats
     successor: Indices
     reward: Floats
-    starts: Floats
+    start_die: Dice
+    starts: Indices
     over: Mask
-    discount: float
+    patience: float
     max_steps: int
 
     @classmethod
     def of(cls, mdp: MDP, over: Mask, max_steps: int) -> Self:
         """Episodes end on entering a state that is `over`."""
-        outcomes, share, starts = (
+        outcomes, pair, starts = (
             mdp._outcomes,
-            np.empty(len(mdp._outcomes.successor)),
-            np.empty(mdp.n_states),
+            owners(mdp._outcomes.bounds),
+            indices(np.flatnonzero(mdp.initial)),
         )
-        accumulate(outcomes.bounds, outcomes.probability, share)
-        accumulate(indices(np.array([0, mdp.n_states])), mdp.initial.copy(), starts)
+        start_die = Dice.on(offsets(np.array([len(starts)])))
+        start_die.weight[:] = mdp.initial[starts]
+        load(start_die)
         ends = over[outcomes.successor] | (outcomes.terminated is not None and outcomes.terminated)
-        reward = (
-            outcomes.reward if outcomes.rewards_vary else outcomes.reward[owners(outcomes.bounds)]
+        reward = mdp._signed(outcomes.reward if outcomes.rewards_vary else outcomes.reward[pair])
+        patience = math.inf if mdp.discount == 1 else mdp.discount and -1 / math.log(mdp.discount)
+        successor = np.where(ends, NONE, outcomes.successor)
+        return cls(
+            Dice.on(outcomes.bounds[mdp._pairs.first]),
+            frozen(pair),
+            frozen(outcomes.probability),
+            frozen(successor),
+            frozen(reward),
+            start_die,
+            frozen(starts),
+            frozen(over),
+            patience,
+            max_steps,
         )
-        parts: tuple[Any, ...] = (
-            mdp._pairs.first,
-            outcomes.bounds,
-            share,
-            np.where(ends, NONE, outcomes.successor),
-            mdp._signed(reward),
-            starts,
-            over,
-        )
-        return cls._make([*map(frozen, parts), mdp.discount, max_steps])
 
 
 class Witness(Protocol):
@@ -72,61 +78,40 @@ class Nobody(NamedTuple):
 
 
 @kernel
-def accumulate(bounds: Indices, chances: Floats, shares: Floats) -> None:
-    """Each row's running sums, scaled so that they end at exactly 1."""
-    for row in short(0, len(bounds) - 1):
-        total = 0.0
-        for entry in span(bounds, row):
-            shares[entry] = total = total + chances[entry]
-        for entry in span(bounds, row):
-            shares[entry] /= total
-
-
-@helper
-def pick(shares: Floats, first: int, stop: int, chance: float) -> int:
-    """The first entry above `chance`, by a search with no branch to mispredict."""
-    found, left = index(first), index(stop - first)
-    while left > 1:
-        half = left >> index(1)
-        found += half * index(shares[found + half - index(1)] <= chance)
-        left -= half
-    return int(found)
+def follow(world: World, policy: Floats) -> None:
+    """Load the dice for this policy."""
+    for outcome in count(len(world.pair)):
+        world.dice.weight[outcome] = policy[world.pair[outcome]] * world.probability[outcome]
+    load(world.dice)
 
 
 @helper
 def first_state(world: World, key: float) -> int:
     """Draw a start."""
-    return pick(world.starts, 0, len(world.starts), draw(key, 0))
+    return int(
+        world.starts[index(roll(world.start_die, 0, key, 0) if len(world.starts) > 1 else 0)]
+    )
 
 
 @helper
 def play(
-    world: World, policy: Floats, bonus: Floats, key: float, start: int, witness: Witness
+    world: World, bonus: Floats, key: float, start: int, witness: Witness
 ) -> tuple[float, int]:
     """An episode's return and length, which is negative if it was cut at `max_steps`.
 
-    `policy` is cumulative. Each pair also pays its `bonus`, unless that is empty.
+    Each pair also pays its `bonus`, unless that is empty.
     """
-    total, state, horizon = 0.0, index(start), math.inf
+    total, state, horizon = 0.0, index(start), world.patience
     if world.over[state]:
         return total, 0
-    if world.discount < 1:
-        horizon = math.log1p(-draw(key, 1)) / math.log(world.discount) if world.discount else 0.0
-    for step in range(world.max_steps):
-        pair = index(
-            pick(policy, world.first[state], world.first[state + index(1)], draw(key, 2 * step + 2))
-        )
-        outcome = index(
-            pick(
-                world.share,
-                world.bounds[pair],
-                world.bounds[pair + index(1)],
-                draw(key, 2 * step + 3),
-            )
-        )
-        see(witness, step, state, pair, outcome, total)
-        total += world.reward[outcome] + (bonus[pair] if len(bonus) else 0.0)
+    if 0 < horizon < math.inf:
+        horizon *= -math.log(1 - draw(key, 1))
+    for step in range(int(min(horizon + 1, world.max_steps))):
+        prefetch(world.successor, world.dice.bounds[state] + 8)
+        outcome = index(roll(world.dice, state, key, step + 2))
+        see(witness, step, state, world.pair[outcome], outcome, total)
+        total += world.reward[outcome] + (bonus[world.pair[outcome]] if len(bonus) else 0.0)
         state = index(world.successor[outcome])
-        if state == NONE or step + 1 > horizon:
+        if state == NONE:
             return total, step + 1
-    return total, -world.max_steps
+    return total, int(horizon) + 1 if horizon < world.max_steps else -world.max_steps

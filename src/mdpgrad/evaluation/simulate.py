@@ -9,7 +9,7 @@ from mdpgrad.arrays import Floats, Integers, Mask, frozen
 from mdpgrad.compiled import kernel, short, threads
 from mdpgrad.compiled.random import key_of, subkey
 from mdpgrad.errors import PrecisionError
-from mdpgrad.evaluation.episodes import Nobody, World, accumulate, first_state, play
+from mdpgrad.evaluation.episodes import Nobody, World, first_state, follow, play
 from mdpgrad.model.checks import whole
 from mdpgrad.model.labels import label_column
 from mdpgrad.model.mdp import MDP, checked
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 
 class _Job(NamedTuple):
     world: World
-    policy: Floats
     key: Floats
     returns: Floats
     lengths: Integers
@@ -104,12 +103,11 @@ def simulate(
     world = World.of(mdp, over, whole(max_steps, "max_steps", 1))
     job = _Job(
         world,
-        np.empty_like(weights),
         key_of(whole(seed, "seed")),
         np.empty(size),
         np.empty(size, np.int64),
     )
-    accumulate(mdp._pairs.first, weights, job.policy)
+    follow(world, weights)
     threads.in_shares(200 * size, size, _play_all, job)
     results = mdp._signed(job.returns), abs(job.lengths), job.lengths < 0
     return Episodes(mdp, frozen(results[0]), frozen(results[1]), frozen(results[2]), job)
@@ -126,9 +124,7 @@ def paying_pairs(mdp: MDP) -> Mask:
 def _play_all(job: _Job, first: int, stop: int) -> None:
     for episode in short(first, stop):
         key = subkey(job.key[0], episode)
-        result = play(
-            job.world, job.policy, job.key[:0], key, first_state(job.world, key), Nobody()
-        )
+        result = play(job.world, job.key[:0], key, first_state(job.world, key), Nobody())
         job.returns[episode], job.lengths[episode] = result
 
 
@@ -143,4 +139,4 @@ class _Scribe(NamedTuple):
 def _trace(job: _Job, bounds: Integers, outcomes: Integers) -> None:
     for episode in short(0, len(job.returns)):
         key, scribe = subkey(job.key[0], episode), _Scribe(outcomes[bounds[episode] :])
-        play(job.world, job.policy, job.key[:0], key, first_state(job.world, key), scribe)
+        play(job.world, job.key[:0], key, first_state(job.world, key), scribe)

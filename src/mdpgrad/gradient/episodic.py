@@ -33,7 +33,7 @@ class Episodic(Settings):
         size, bonus = len(mdp._pairs), method.regularizer(mdp) is not None
         over = settled(mdp._dynamics, paying_pairs(mdp) | (bonus and mdp.discount < 1))
         world = World.of(mdp, over, whole(self.max_steps, "max_steps", 1))
-        return Player(world, frozen(mdp._dynamics.reward), np.zeros(size), np.zeros(size * bonus))
+        return Player(world, frozen(mdp._dynamics.reward), np.zeros(size * bonus))
 
 
 @dataclass(frozen=True, repr=False)

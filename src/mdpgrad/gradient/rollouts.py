@@ -11,23 +11,22 @@ from mdpgrad.arrays import Floats
 from mdpgrad.compiled import count, generic, helper, short
 from mdpgrad.compiled.random import subkey
 from mdpgrad.errors import ModelError
-from mdpgrad.evaluation.episodes import Nobody, Witness, World, accumulate, first_state, play
+from mdpgrad.evaluation.episodes import Nobody, Witness, World, first_state, follow, play
 from mdpgrad.evaluation.evaluator import TIE
 from mdpgrad.gradient.pieces import Iterate
 
 
 class Player(NamedTuple):
-    """A `world` with its `mean` rewards, and room for the cumulative policy and for any bonus."""
+    """A `world` with its `mean` rewards, and room for any bonus."""
 
     world: World
     mean: Floats
-    policy: Floats
     bonus: Floats
 
 
 @helper
 def _begin(player: Player, at: Iterate) -> None:
-    accumulate(at.first, at.policy, player.policy)
+    follow(player.world, at.policy)
     for pair in count(len(player.bonus)):
         player.bonus[pair] = at.reward[pair] - player.mean[pair]
     for pair in count(len(at.q)):
@@ -36,7 +35,7 @@ def _begin(player: Player, at: Iterate) -> None:
 
 @helper
 def _play(player: Player, key: float, start: int, witness: Witness) -> tuple[float, int]:
-    total, length = play(player.world, player.policy, player.bonus, key, start, witness)
+    total, length = play(player.world, player.bonus, key, start, witness)
     if length < 0:
         raise ModelError(
             "an episode is longer than the estimator's max_steps, and cutting it would bias the "

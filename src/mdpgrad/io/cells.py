@@ -5,13 +5,15 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from mdpgrad.arrays import Floats, Integers, Mask
+from mdpgrad.compiled import index, kernel, threads
+from mdpgrad.compiled.vectors import prefetch
 from mdpgrad.errors import ModelError
 from mdpgrad.model.labels import Labels
 
@@ -158,12 +160,8 @@ class Table:
             for column in columns
         ):
             return _numbered(kind, [column.cast(pl.Int64).to_numpy() for column in columns])
-        texts = pl.concat([self._texts(name).fill_null("") for name in names])
-        raw = texts.unique()
-        codes, spelled = (
-            np.split(texts.cast(pl.Enum(raw)).to_physical().to_numpy(), len(names)),
-            tidy(raw),
-        )
+        raw, codes = _distinct([self._texts(name).fill_null("") for name in names])
+        spelled = tidy(raw)
         if self.unit == "line":
             # In a text file, an apostrophe keeps a spreadsheet from taking a label for a formula.
             spelled = spelled.str.replace(r"^'('*[=+\-@])", "$1")
@@ -174,14 +172,12 @@ class Table:
             whole = spelled.str.replace(r"\..*", "").cast(pl.Int64, strict=False)
             if not whole.has_nulls() and (whole.n_unique() == spelled.n_unique() or len(names) > 1):
                 return _numbered(kind, [whole.to_numpy()[column] for column in codes])
-        first = np.full(len(raw), len(texts))
-        for offset, column in enumerate(codes):
-            np.minimum.at(first, column, np.arange(offset, len(texts), len(names)))
-        distinct = spelled.gather(np.argsort(first)).unique(maintain_order=True)
-        number = spelled.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.int64)
-        found = Labels(kind, tuple(distinct.to_list())), [number[column] for column in codes]
-        self._refuse_slips(names, distinct, found[1])
-        return found
+        distinct = spelled if spelled.equals(raw) else spelled.unique(maintain_order=True)
+        if len(distinct) < len(raw):
+            number = spelled.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.int64)
+            codes = [number[column] for column in codes]
+        self._refuse_slips(names, distinct, codes)
+        return Labels(kind, tuple(distinct.to_list())), codes
 
     def _texts(self, name: str) -> pl.Series:
         column = self.frame[name]
@@ -202,10 +198,10 @@ class Table:
         slips = words.with_columns(usual=usual).filter(
             pl.col("label") != pl.col("usual"), pl.col("folded").str.contains(r"^\p{L}{3}"), uses=1
         )
-        for index, label in slips.select("index", "usual").head(1).rows():
-            name, column = next(p for p in zip(names, codes, strict=True) if (p[1] == index).any())
+        for slip, label in slips.select("index", "usual").head(1).rows():
+            name, column = next(p for p in zip(names, codes, strict=True) if (p[1] == slip).any())
             raise self.fault(
-                np.argmax(column == index),
+                np.argmax(column == slip),
                 name,
                 f"is {label!r} elsewhere; spell them alike, or less alike",
             )
@@ -226,3 +222,51 @@ def _numbered(kind: str, columns: list[Integers]) -> tuple[Labels, list[Integers
             return Labels(kind, range(low, high + 1)), columns
     number = np.cumsum(seen) - 1
     return Labels(kind, tuple((np.flatnonzero(seen) + low).tolist())), [number[c] for c in columns]
+
+
+def _distinct(columns: list[pl.Series], seed: int = 0) -> tuple[pl.Series, list[Integers]]:
+    """The texts in order of first appearance, row by row, and each cell's index among them."""
+    hashes, rows = (
+        tuple(column.hash(seed).rechunk().to_numpy() for column in columns),
+        len(columns[0]),
+    )
+    codes, firsts = (
+        np.empty((len(columns), rows), np.int64),
+        np.empty(len(columns) * rows, np.int64),
+    )
+    room = 1024
+    while (found := _number(hashes, np.zeros((room, 2), np.uint64), codes, firsts)) < 0:
+        room *= 16 if room < 2**18 else 4
+    texts = pl.concat(columns).gather(firsts[:found])
+    # Two texts share a hash in about one large file in a million.
+    if not all(
+        threads.together(
+            partial(_spells, texts, *pair) for pair in zip(codes, columns, strict=True)
+        )
+    ):
+        return _distinct(columns, seed + 1)
+    return texts, list(codes)
+
+
+def _spells(texts: pl.Series, codes: Integers, column: pl.Series) -> bool:
+    return bool((texts.gather(codes) == column).all())
+
+
+@kernel
+def _number(hashes: Any, table: Any, codes: Integers, firsts: Integers) -> int:
+    """Count the distinct hashes, or return -1 once they fill half of the table."""
+    found, mask, rows = 0, index(len(table) - 1), len(hashes[0])
+    for row in range(rows):
+        for column in range(len(hashes)):
+            key = hashes[column][row]
+            prefetch(table, 2 * (hashes[column][min(row + 16, rows - 1)] & mask))
+            slot = key & mask
+            while table[slot, 1] and table[slot, 0] != key:
+                slot = index(slot + 1) & mask
+            if not table[slot, 1]:
+                table[slot, 0], table[slot, 1], firsts[found] = key, found + 1, column * rows + row
+                found += 1
+                if 2 * found > len(table):
+                    return -1
+            codes[column, row] = table[slot, 1] - 1
+    return found

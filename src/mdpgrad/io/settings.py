@@ -31,6 +31,8 @@ def as_label(states: Labels, typed: Any) -> Any:
 
 def chosen_states(states: Labels, named: Mapping[str, Mask], typed: Any, place: str) -> Mask:
     """`Labels.mask`, where each entry may also spell a state, or name a set of them."""
+    if isinstance(typed, tuple) and not typed:
+        return np.zeros(len(states), dtype=bool)
     if isinstance(typed, np.ndarray):
         return states.mask(typed, place)
     alone = isinstance(typed, str) or not np.iterable(typed) or states.find(typed) is not None

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from mdpgrad.compiled import count, kernel
+from mdpgrad.compiled import count, index, kernel
 from mdpgrad.errors import ModelError
 from mdpgrad.files import check_room
 from mdpgrad.io.cells import NUMBER, Table
@@ -213,14 +213,14 @@ def _has_leading_zero(text: Any) -> bool:
     """Whether a field starts like 007, which as an integer would lose its spelling."""
     found = False
     for at in count(len(text) - 2):
-        before, digit = text[at], text[at + 2]
+        before, zero, digit = text[at], text[at + index(1)], text[at + index(2)]
         starts = (
             (before <= ord('"'))
             | (before == ord(","))
             | (before == ord(";"))
             | (before == ord("|"))
         )
-        found |= starts & (text[at + 1] == ord("0")) & (digit >= ord("0")) & (digit <= ord("9"))
+        found |= starts & (zero == ord("0")) & (digit >= ord("0")) & (digit <= ord("9"))
     return found
 
 

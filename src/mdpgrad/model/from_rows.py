@@ -1,12 +1,15 @@
 """Reads a model from rows of (state, action, next_state, probability, reward[, terminated])."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mdpgrad.arrays import Floats, Integers, Mask, indices
+from mdpgrad.arrays import Floats, Indices, Integers, Mask, indices, offsets
+from mdpgrad.compiled import kernel, short, threads
 from mdpgrad.errors import ModelError
 from mdpgrad.model.labels import Labels, plain
 from mdpgrad.model.outcomes import Outcomes, paid_at_terminal
@@ -69,7 +72,8 @@ def group(
     parts: list[Any] = [indices(columns.successor), *columns[3:]]
     if (cells[1:] < cells[:-1]).any():
         order = _stable_order(cells)
-        cells, *parts = (part[order] for part in (cells, *parts))
+        jobs: list[Any] = [partial(part.take, order) for part in (cells, *parts)]
+        cells, *parts = threads.together(jobs)
     starts = np.flatnonzero(np.append(len(cells) > 0, cells[1:] != cells[:-1]))
     successor, probability, reward, ends = (
         np.require(part, requirements=["C", "W"]) for part in parts
@@ -79,11 +83,18 @@ def group(
     return Pairs.at(states, actions, cells[starts], terminal), outcomes
 
 
-def _stable_order(keys: Integers) -> Integers:
-    """Sorting keys with their positions attached is several times faster than a stable argsort."""
-    if keys.max() >= 2**31:
+def _stable_order(keys: Integers) -> NDArray[Any]:
+    if keys.max() > 4 * len(keys):
         return np.argsort(keys, kind="stable")
-    return np.sort(keys << 32 | np.arange(len(keys))) & (2**32 - 1)
+    _count_out(keys, offsets(np.bincount(keys)), order := np.empty(len(keys), np.uint32))
+    return order
+
+
+@kernel
+def _count_out(keys: Integers, places: Indices, order: Indices) -> None:
+    for row in short(0, len(keys)):
+        order[places[keys[row]]] = row
+        places[keys[row]] += 1
 
 
 def _complete(row: Sequence[Any], number: int) -> tuple[Any, ...]:

@@ -39,6 +39,8 @@ class Labels:
     def find(self, label: Any) -> int | None:
         """The index of `label`, if it is one."""
         label = plain(label)
+        if isinstance(self.labels, range) and isinstance(label, tuple | str | list | None):
+            return None
         if isinstance(self.labels, range) and type(label) is int:
             return self.labels.index(label) if label in self.labels else None
         try:

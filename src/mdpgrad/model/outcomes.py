@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpgrad.arrays import ROUNDOFF, Floats, Indices, Mask, offsets, per_row
+from mdpgrad.compiled import kernel, short, span
 from mdpgrad.errors import ModelError
 from mdpgrad.model.checks import distributions
 from mdpgrad.model.dynamics import Dynamics
@@ -56,17 +57,15 @@ class Outcomes(NamedTuple):
         """Each pair's mean reward. One that is zero within its own rounding is exactly zero."""
         if not self.rewards_vary:
             return self.reward
-        terms = self.probability * self.reward
-        mean, size = (per_row(np.add, part, self.bounds) for part in (terms, abs(terms)))
-        mean[abs(mean) <= ROUNDOFF * (np.diff(self.bounds) + 2) * size] = 0
-        low, high = (per_row(end, self.reward, self.bounds) for end in (np.minimum, np.maximum))
-        return np.where(low == high, low, mean)
+        _means(self.bounds, self.probability, self.reward, means := np.zeros(len(self.bounds) - 1))
+        return means
 
     def paying(self) -> Mask:
         """The pairs that can pay anything, whatever their mean."""
         if not self.rewards_vary:
             return np.asarray(self.reward != 0)
-        return per_row(np.logical_or, (self.reward != 0) & (self.probability > 0), self.bounds)
+        paid: Mask = (self.reward != 0) & (self.probability > 0)
+        return per_row(np.logical_or, paid, self.bounds)
 
     def cancelled(self, means: Floats) -> Floats:
         """By pair, how much of its rewards' size is lost in their nonzero mean; or nothing."""
@@ -95,3 +94,15 @@ def paid_at_terminal(state: str, reward: float) -> ModelError:
         f"{state} is terminal, so it is worth 0, but it has the reward {reward:g}; "
         "pay that on the transitions that enter it"
     )
+
+
+@kernel
+def _means(bounds: Indices, probability: Floats, reward: Floats, means: Floats) -> None:
+    for pair in short(0, len(means)):
+        mean, size, low, high = 0.0, 0.0, np.inf, -np.inf
+        for outcome in span(bounds, pair):
+            term = probability[outcome] * reward[outcome]
+            mean, size = mean + term, size + abs(term)
+            low, high = min(low, reward[outcome]), max(high, reward[outcome])
+        rounding = ROUNDOFF * (bounds[pair + 1] - bounds[pair] + 2) * size
+        means[pair] = low if low == high else mean if abs(mean) > rounding else 0.0

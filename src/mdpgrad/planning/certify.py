@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from mdpgrad.arrays import ROUNDOFF, Floats
+from mdpgrad.arrays import NONE, ROUNDOFF, Floats, Mask
 from mdpgrad.errors import PrecisionError
-from mdpgrad.evaluation.evaluate import evaluate
+from mdpgrad.evaluation.evaluate import Evaluation, evaluate
 from mdpgrad.evaluation.results import PolicyResult, start_mean
 from mdpgrad.model.mdp import MDP
 from mdpgrad.planning.mixtures import mixed
@@ -15,6 +15,11 @@ from mdpgrad.planning.optimum import optimum
 from mdpgrad.planning.problem import Problem, Tolerance
 from mdpgrad.planning.reduction import Policies
 from mdpgrad.planning.solve import Solution, default_atol, solve, sorted_ends
+from mdpgrad.structure.components import recurrent_classes
+from mdpgrad.structure.restriction import restrict
+
+#: Products of smaller probabilities might underflow.
+_RARE = 1e-150
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,7 +64,7 @@ def certify(mdp: MDP, policy: Any, *, rtol: float = 1e-9, atol: float | None = N
         best = error.result
     values = mdp._signed(own.values)
     moving = np.isfinite(values) & (own.transient | (mdp.discount < 1))
-    chain = mixed(Problem.of(mdp), own._weights * moving[mdp._pairs.state])
+    chain = _chain(own, moving)
     tolerance = Tolerance(default_atol(mdp) if atol is None else atol, rtol)
     found, _ = optimum(chain, Policies.ANYWHERE, tolerance)
     least, most = (np.where(moving, end, values) for end in (found.lower, found.upper))
@@ -69,6 +74,21 @@ def certify(mdp: MDP, policy: Any, *, rtol: float = 1e-9, atol: float | None = N
         _excess(high, least) * (1 + 4 * ROUNDOFF),
     )
     return Certificate(mdp, own.values, own._weights, lower, upper, best)
+
+
+def _chain(own: Evaluation, moving: Mask) -> Problem:
+    """The policy as a model. Where the rarest actions close no loop, they become doubt instead."""
+    mdp, rare = own.mdp, (own._weights > 0) & (own._weights < _RARE)
+    weights, problem = own._weights * moving[mdp._pairs.state], Problem.of(mdp)
+    if not rare.any():
+        return mixed(problem, weights)
+    common = np.not_equal(recurrent_classes(restrict(problem.model, own._weights >= _RARE)), NONE)
+    if mdp.discount == 1 and (common & moving).any():
+        return mixed(problem, weights)
+    # No Q-value is above the largest reward plus value; the factor leaves room for any rounding.
+    size = abs(problem.model.reward).max() + abs(own.values[moving]).max(initial=0)
+    chain = mixed(problem, weights * ~rare)
+    return chain._replace(doubt=chain.doubt + 1e20 * _RARE * mdp.n_actions * size)
 
 
 def _excess(first: Floats, second: Floats) -> Floats:

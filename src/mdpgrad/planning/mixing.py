@@ -18,6 +18,8 @@ from mdpgrad.structure.graph import Graph, blank
 _MOST_ROUNDS, _SWEEPS_PER_ROUND = 50, 30
 #: On a model that mixes fast, a state can reach this many others within that many steps.
 _BALL, _RADIUS = 2000, 14
+#: Up to this discount, any model forgets its start as fast as a random one does.
+_SHORT_SIGHTED = 0.7
 #: Promising pairs are listed for this many states at a time, and fetched that many ahead.
 _BATCH, _AHEAD = 256, 6
 #: Shorter rows are quicker to sum than to rule out.
@@ -30,7 +32,8 @@ def by_mixing(problem: Problem, tolerance: Tolerance) -> Bounds | None:
     """Bounds, unless the model mixes slowly."""
     model, size = problem.model, problem.model.n_states
     greedy = np.empty(size, np.uint32)
-    if model.discount == 1 or not _expands(model) or not (widest := _best_rewards(model, greedy)):
+    forgets = model.discount <= _SHORT_SIGHTED or (model.discount < 1 and _expands(model))
+    if not forgets or not (widest := _best_rewards(model, greedy)):
         return None
     policy, horizon = Policy.on(model), 1 / (1 - model.discount)
     policy.adopt(model, greedy)

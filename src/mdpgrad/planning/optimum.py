@@ -4,7 +4,7 @@ import numpy as np
 
 from mdpgrad.arrays import NONE, Indices, Mask, indices
 from mdpgrad.model.dynamics import Dynamics
-from mdpgrad.planning.acyclic import induction
+from mdpgrad.planning.induction import by_blocks, induction
 from mdpgrad.planning.mixing import by_mixing
 from mdpgrad.planning.policy_iteration import HEAVY
 from mdpgrad.planning.problem import Bounds, Problem, Tolerance
@@ -26,10 +26,12 @@ def optimum(problem: Problem, policies: Policies, tolerance: Tolerance) -> tuple
         nothing = np.zeros_like(model.moves), model.successor[:0], model.probability[:0]
         model = Dynamics(model.first, *nothing, np.ones_like(model.stop), model.reward, 0.0)
         problem = problem._replace(model=model)
-    if model.discount < 1 or policies is Policies.ANYWHERE:
-        found = induction(problem) or by_mixing(problem, tolerance)
-        if found and tolerance.met(found):
-            return found, True
+    may_wait = policies is Policies.ANYWHERE
+    found = induction(problem, may_wait) or by_mixing(problem, tolerance)
+    if not (found or tolerance.polish):
+        found = by_blocks(problem, may_wait)
+    if found and tolerance.met(found):
+        return found, True
     if model.discount == 1:
         return _undiscounted(Reduction(problem, policies), tolerance)
     if len(model.successor) > HEAVY * model.n_states:

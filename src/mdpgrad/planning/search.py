@@ -79,8 +79,11 @@ def _by_evaluations(
 def _by_sweeps(
     problem: Problem, iteration: PolicyIteration, depth: int, tolerance: Tolerance
 ) -> Bounds | None:
-    """Sweep while news is on its way and changes actions, and then for as long as it pays."""
-    model, patience = problem.model, 6 + depth // 20
+    """Sweep while news is on its way and changes actions, and then for as long as it pays.
+
+    A deep and narrow model is cheap to eliminate, so there the wait is short.
+    """
+    model, patience = problem.model, 6 + min(depth // 20, problem.model.n_states // (depth + 1))
     costs = -model.reward[model.reward != 0] if model.discount == 1 else None
     relief = 1 - model.discount if costs is None else float(costs.min(initial=np.inf))
     before = np.inf

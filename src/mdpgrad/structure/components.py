@@ -11,7 +11,10 @@ from mdpgrad.structure.graph import Graph, blank, state_graph
 
 
 class Components(NamedTuple):
-    """Component c holds `members[bounds[c]:bounds[c + 1]]`. Edges lead only to lower numbers."""
+    """Component c holds `members[bounds[c]:bounds[c + 1]]`. Edges lead only to lower numbers.
+
+    Members come in the order that a depth-first search leaves them: mostly after their successors.
+    """
 
     label: Indices
     members: Indices
@@ -38,8 +41,7 @@ def _tarjan(graph: Graph, found: Components, scratch: Indices) -> int:
             if entered[node] == 0:
                 clock += 1
                 entered[node] = low[node] = clock
-                cursor[node], waiting[n_waiting] = graph.bounds[node], node
-                n_waiting += 1
+                cursor[node] = graph.bounds[node]
             for edge in short(cursor[node], graph.bounds[node + 1]):
                 target = graph.target[edge]
                 if entered[target] == 0:
@@ -48,11 +50,12 @@ def _tarjan(graph: Graph, found: Components, scratch: Indices) -> int:
                     break
                 low[node] = min(low[node], low[target])
             else:
-                depth -= 1
+                waiting[n_waiting], n_waiting, depth = node, n_waiting + 1, depth - 1
                 if low[node] == entered[node]:
-                    while found.label[node] == NONE:
+                    top = n_waiting
+                    while n_waiting and entered[waiting[n_waiting - 1]] >= entered[node]:
                         n_waiting -= 1
-                        member = waiting[n_waiting]
+                    for member in waiting[n_waiting:top]:
                         found.label[member], found.members[n_placed] = total, member
                         low[member] = NONE
                         n_placed += 1
