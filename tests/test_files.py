@@ -1,3 +1,4 @@
+import gzip
 import io
 import json
 import subprocess
@@ -44,10 +45,9 @@ def test_round_trips(ending, tmp_path, reader):
         for state, expected in by_label(mdp).items():
             close(found[state], expected, 1e-12)
         if whole:
-            assert (
-                back.actions == mdp.actions and back.terminal[:5].tolist() == mdp.terminal.tolist()
-            )
-            close(back.initial[:5], mdp.initial, 1e-15)
+            assert back.actions == mdp.actions and back.terminal.tolist() == mdp.terminal.tolist()
+            close(back.initial, mdp.initial, 1e-15)
+            close(*(mg.solve(mg.reach(one, mdp.states[1])).values for one in (back, mdp)))
         else:
             mg.save(best := mg.solve(mdp), path)
             close(mg.load_policy(path, mdp), best.policy, 0)
@@ -171,6 +171,18 @@ def test_a_header_that_declares_too_much(tmp_path):
             mg.load(tmp_path / name)
 
 
+def test_an_uncompressed_umb_that_is_cut_short(tmp_path):
+    mg.save(mg.envs.chain(), path := tmp_path / "m.umb")
+    path.write_bytes(whole := gzip.decompress(path.read_bytes()))
+    assert mg.load(path).rewards.any()
+    with tarfile.open(path) as tar:
+        last = tar.getmembers()[-1].offset
+    path.write_bytes(whole[:last])
+    with pytest.raises(mg.ModelError, match="cut short"):
+        mg.load(path)
+
+
+@pytest.mark.filterwarnings("ignore:.*created on Python 2")
 def test_damage_ends_in_a_model_error_or_a_model(tmp_path):
     assert {fuzz.attempt(seed, tmp_path) for seed in range(600)} == {"refused", "loaded"}
 

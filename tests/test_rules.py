@@ -1,15 +1,18 @@
 """Estimators, optional columns, and users' own pieces."""
 
 import math
+from collections import namedtuple
 from itertools import product
 from typing import NamedTuple
 
+import numba
 import numpy as np
 import pytest
 from helpers import close, dense_evaluation, random_arrays, random_policy, softmax
 from scipy import stats
 
 import mdpgrad as mg
+from mdpgrad.compiled.identity import fingerprint
 from mdpgrad.rules import normal, pairs, uniform, value_after
 
 MDP = mg.MDP(*random_arrays(np.random.default_rng(0), 3, 2), 0.9)
@@ -139,6 +142,39 @@ def test_an_update_that_returns_its_proposal_is_refused():
         mg.optimize(MDP, mg.CustomPG(1, update=lambda k, at: at.advantages), 1)
 
 
+def test_a_proposal_starts_at_zero():
+    def adding(k, at):
+        at.proposal[:] += at.advantages
+
+    close(
+        mg.optimize(MDP, mg.CustomPG(1, update=adding), 5).values,
+        mg.optimize(MDP, mg.NaturalPG(1), 5).values,
+    )
+
+
+def test_no_constant_or_helper_goes_stale():
+    for factor in (1.0, 2.0):
+        scaled = numba.vectorize(lambda x: factor * x)  # noqa: B023
+        close(steps(lambda k, at: scaled(1.0)), factor)  # noqa: B023
+    for _ in range(2):
+        weights = np.ones(200_000)
+        close(steps(lambda k, at: weights[k]), 1)  # noqa: B023
+        weights *= 5
+
+
+def test_a_fingerprint_sees_inherited_and_compiled_methods():
+    def rule(factor):
+        base = type(
+            "Base", (namedtuple("Base", "a"),), {"size": numba.njit(lambda s, k, at: factor)}
+        )
+        return type("Rule", (base,), {})(1.0)
+
+    methods = [
+        type("Mine", (kind,), {"__module__": "mine"})() for kind in (mg.SoftmaxPG, mg.NaturalPG)
+    ]
+    assert len(set(map(fingerprint, [rule(1), rule(1), rule(2), *methods]))) == 4
+
+
 def test_a_rule_can_look_ahead():
     run = mg.optimize(MDP, mg.SoftmaxPG(lambda k, at: 100 + value_after(at, 0.3)), 0)
     close(run.history["step"] - 100, mg.optimize(MDP, mg.SoftmaxPG(0.3), 1).value)
@@ -151,6 +187,12 @@ def misspelled(k, at):
 def unsupported(k, at):
     size = 1.0
     return size * stats.norm.cdf(k)
+
+
+def centering(k, at):
+    values = at.values
+    values -= values.mean()
+    return 1.0
 
 
 def unknown(k, at):
@@ -167,6 +209,9 @@ def unknown(k, at):
         (lambda k, at: at.q, "return a number"),
         (lambda k, at: np.random.rand(), "no seed would fix"),  # noqa: NPY002
         (lambda k, at: at.q[99], "iteration 0, a rule raised IndexError"),
+        (centering, r"line \d+\): .*\n +values -= "),
+        (lambda k, at: at.q[pairs(at, 3)].sum(), "no such state"),
+        (mg.steps.Normalized("a"), "length must be a finite number"),
         (mg.steps.Armijo, "Armijo itself; call it"),
         (np.ones(3), "not a ndarray"),
     ],

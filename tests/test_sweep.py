@@ -63,12 +63,16 @@ def test_a_run_in_a_sweep_is_the_same_run_alone(name, monkeypatch):
 
 def test_a_failure_spoils_no_other_run(caplog):
     def bad(k, at):
-        return 1.0 if k < 3 else -1.0
+        if k == 3:
+            raise RuntimeError("oops")
+        return 1.0
 
     models = {"lake": mg.envs.frozen_lake(), "endless": mg.MDP([[[1.0]]], [1.0], 1)}
     with caplog.at_level(logging.WARNING):
         done = mg.sweep(models, mg.NaturalPG(), 5, steps={"a": 1, "b": bad, "c": 2, "d": 3})
-    assert "-1.0 at iteration 3" in done.failures["lake", "NaturalPG()", "b", 0]
+    assert (
+        "at iteration 3, a rule raised RuntimeError" in done.failures["lake", "NaturalPG()", "b", 0]
+    )
     assert "finite values" in done.failures["endless", "NaturalPG()", "a", 0]
     assert len(done.failures) == 5 and "5 runs failed" in caplog.text
     assert (
@@ -147,6 +151,9 @@ def test_the_store_serves_only_what_is_unchanged(tmp_path, monkeypatch):
         *({"methods": mg.SoftmaxPG(0.1, mg.features.random(lake, 3, seed=n))} for n in (0, 1)),
     ]
     assert [runs_made(**change) for change in changes] == [2] * len(changes)
+    for names in ("ab", "ba"):
+        labelled = mg.MDP.from_transitions([(0, a, 0, 1, r) for r, a in enumerate(names)], 0.5)
+        assert runs_made(models=labelled, start={0: {"a": 0.9, "b": 0.1}}) == 2
     monkeypatch.setitem(globals(), "RATE", 0.3)
     assert runs_made() == 2
     for path in tmp_path.glob("v1/*.parquet"):

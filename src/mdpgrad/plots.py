@@ -1,5 +1,6 @@
 """Draws arrays. Each function takes the axes to draw on, or makes new ones, and returns them."""
 
+import re
 import textwrap
 import warnings
 from collections.abc import Hashable, Sequence
@@ -87,7 +88,11 @@ def bands(
     ax, everything = axes(ax), np.concatenate([runs.ravel() for _, runs in curves])
     positive = everything[everything > 0]
     floor = -np.inf
-    if len(positive) and not (everything < 0).any() and names[1] != "value":
+    if (
+        len(positive)
+        and not (everything < 0).any()
+        and not re.search("value|objective(?!_)", names[1])
+    ):
         floor = max(positive.min(), 1e-16 * positive.max())
         ax.set_yscale("log")
     shown = np.arange(len(places))

@@ -4,6 +4,7 @@ import runpy
 import tomllib
 from collections.abc import Iterator, Mapping
 from functools import cache, partial
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -67,12 +68,16 @@ def _tables(given: Mapping[str, Any], key: str) -> Iterator[tuple[str, dict[str,
 
 
 def _models(name: str, settings: dict[str, Any], folder: Path) -> dict[str, "mg.MDP"]:
-    """`instances = n` gives n random models, with the seeds from 0."""
+    """`instances = n` gives n random models, with the seeds from `seed` on."""
     own = {key: settings.pop(key) for key in sources.OWN if key in settings}
     source = Source(str(own.pop("model", name)), **own)
     if "instances" not in settings:
         return {name: sources.model(source, settings, folder)}
-    seeds = range(whole(settings.pop("instances"), "instances", 1))
+    build = getattr(mg.envs, parsing.choose(source.model, mg.envs.__all__, "model"))
+    if "seed" not in signature(build).parameters:
+        raise ModelError(f"{source.model} is not random, so it has no instances")
+    first = whole(settings.pop("seed", 0), "seed")
+    seeds = range(first, first + whole(settings.pop("instances"), "instances", 1))
     return {f"{name} {n}": sources.model(source, settings | {"seed": n}, folder) for n in seeds}
 
 

@@ -1,121 +1,34 @@
-"""Compiles users' functions, and identifies them by what they compute.
+"""Compiles users' functions, and words the compiler's complaints about them.
 
 Numba freezes a function's globals, and tells tuple classes apart by name. So each user's piece gets
 a twin class named after its `fingerprint`, and any change to its code or constants makes a new one.
 """
 
-import dataclasses
 import dis
-import hashlib
 import linecache
-import random
 import re
-import sys
 from collections import namedtuple
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from numbers import Number
-from types import CellType, CodeType, FunctionType, ModuleType
+from copy import deepcopy
+from traceback import walk_tb
+from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 import numba
 import numpy as np
 
+from mdpgrad.compiled.identity import fingerprint, is_foreign, mentions, names_in, used_from
 from mdpgrad.errors import ModelError
 
-_LIBRARIES = {"mdpgrad", "numba", "numpy", "scipy", *sys.stdlib_module_names} - {"__main__"}
 _twins: dict[str, Any] = {}
-
-
-def is_foreign(item: Any) -> bool:
-    """Whether a user wrote this module, class or function."""
-    name = item.__name__ if isinstance(item, ModuleType) else item.__module__
-    return str(name).partition(".")[0] not in _LIBRARIES
-
-
-def _names(code: CodeType) -> set[str]:
-    inner = (_names(part) for part in code.co_consts if isinstance(part, CodeType))
-    return set(code.co_names).union(*inner)
-
-
-def _used(space: Mapping[str, Any], names: set[str]) -> dict[str, Any]:
-    return {name: space[name] for name in sorted(names & space.keys())}
-
-
-def fingerprint(item: Any) -> str:
-    """A hash of a setting's content, with the code and constants of any user's function in it."""
-    digest = hashlib.sha256()
-    for part in _parts(item, set(), ()):
-        digest.update(repr(part).encode() + b"\0")
-    return digest.hexdigest()[:32]
-
-
-def _parts(item: Any, names: set[str], path: tuple[int, ...]) -> Iterator[Any]:
-    item = getattr(item, "py_func", item)
-    if id(item) not in path:
-        label, members = _opened(item, names)
-        yield label, len(members)
-        names = _names(item.__code__) if isinstance(item, FunctionType) else names
-        for member in members:
-            yield from _parts(member, names, (*path, id(item)))
-
-
-def _opened(item: Any, names: set[str]) -> tuple[Any, list[Any]]:
-    """What `item` is, and what it holds. Our own classes' defaults are left out."""
-    kind = type(item)
-    if isinstance(item, np.ndarray):
-        content = hashlib.sha256(np.ascontiguousarray(item).data).hexdigest()
-        return (item.dtype.str, item.shape, content), []
-    if hasattr(item, "tocsr"):
-        rows = item.tocsr()
-        return rows.shape, [rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data]
-    if isinstance(getattr(item, "__self__", None), np.random.RandomState | random.Random):
-        return "random", []
-    if isinstance(item, CodeType):
-        return (item.co_code, item.co_names), list(item.co_consts)
-    if isinstance(item, ModuleType | FunctionType | type) and not is_foreign(item):
-        return item.__name__, []
-    if isinstance(item, ModuleType):
-        return "module", [_used(vars(item), names)]
-    if isinstance(item, FunctionType):
-        cells = [cell.cell_contents for cell in item.__closure__ or ()]
-        used = _used(item.__globals__, _names(item.__code__))
-        return "function", [item.__code__, item.__defaults__, cells, used]
-    if isinstance(item, type):
-        methods = {n: m for n, m in sorted(vars(item).items()) if isinstance(m, FunctionType)}
-        return "class", [{n: m for n, m in methods.items() if not n.startswith("_")}]
-    if dataclasses.is_dataclass(item):
-        settings = ((field, getattr(item, field.name)) for field in dataclasses.fields(item))
-        return "settings", [kind, {f.name: v for f, v in settings if v is not f.default}]
-    if hasattr(item, "_asdict"):
-        defaults = {} if is_foreign(kind) else item._field_defaults
-        return "piece", [
-            kind,
-            {n: v for n, v in item._asdict().items() if repr(v) != repr(defaults.get(n, ...))},
-        ]
-    if isinstance(item, Mapping):
-        return "mapping", list(item.items())
-    if isinstance(item, list | tuple):
-        return "sequence", list(item)
-    if hasattr(item, "__array__") and not isinstance(item, Number | type):
-        return "array", [np.asarray(item)]
-    return item.item() if isinstance(item, np.generic) else item, []
-
-
-def mentions(function: Callable[..., Any], name: str) -> bool:
-    """Whether a user's function, or one that it calls, uses anything of this name."""
-    labels = (label for label, _ in _parts(function, set(), ()))
-    return any(
-        label == name or (isinstance(label, tuple) and name in _texts(label)) for label in labels
-    )
-
-
-def _texts(label: tuple[Any, ...]) -> Any:
-    return label[1] if label and isinstance(label[0], bytes) else ()
 
 
 def _compiled(item: Any, names: set[str], path: tuple[int, ...]) -> Any:
     """`item`, with each user's function that it reaches replaced by a compiled one."""
+    if isinstance(item, np.ndarray | tuple):
+        # Numba keeps a large array by reference, so later edits to it would reach the old twin.
+        return deepcopy(item)
     item = getattr(item, "py_func", item)
     if not isinstance(item, ModuleType | FunctionType) or not is_foreign(item) or id(item) in path:
         return item
@@ -123,11 +36,11 @@ def _compiled(item: Any, names: set[str], path: tuple[int, ...]) -> Any:
     if isinstance(item, ModuleType):
         module = ModuleType(item.__name__)
         vars(module).update(
-            {n: _compiled(v, names, path) for n, v in _used(vars(item), names).items()}
+            {n: _compiled(v, names, path) for n, v in used_from(vars(item), names).items()}
         )
         return module
-    names = _names(item.__code__)
-    used = {n: _compiled(v, names, path) for n, v in _used(item.__globals__, names).items()}
+    names = names_in(item.__code__)
+    used = {n: _compiled(v, names, path) for n, v in used_from(item.__globals__, names).items()}
     cells = [CellType(_compiled(c.cell_contents, names, path)) for c in item.__closure__ or ()]
     # Numba's own `abs` takes no arrays.
     space = {"abs": np.abs} | item.__globals__ | used
@@ -167,7 +80,10 @@ def adopted(piece: Any, method: str, fills: bool = False) -> Any:
 
 def _filling(compiled: Any, name: str) -> Any:
     def fill(given: Any, result: Any) -> None:
-        result[:] = compiled(given)
+        found = compiled(given)
+        if len(found) != len(result):
+            raise ModelError("your function must give one advantage for each return")
+        result[:] = found
 
     fill.__qualname__ = f"fill{name}"
     return numba.njit(_nrt=True)(fill)
@@ -188,10 +104,23 @@ def blaming(piece: Any, duty: str) -> Iterator[None]:
     """Cut the compiler's pages about an adopted piece down to the cause and its line."""
     try:
         yield
-    except (numba.errors.NumbaError, numba.errors.UnsupportedBytecodeError) as error:
+    except Exception as error:
         if (function := _function_in(piece)) is None:
             raise
-        raise ModelError(_explained(function, str(error), duty)) from None
+        if isinstance(error, numba.errors.NumbaError | numba.errors.UnsupportedBytecodeError):
+            raise ModelError(_explained(function, str(error), duty)) from None
+        # Numba itself has crashed, as it does on `a += b` for a read-only array.
+        spots = [
+            getattr(f.f_locals.get("self"), "loc", None) for f, _ in walk_tb(error.__traceback__)
+        ]
+        code = function.__code__
+        lines = [s.line for s in spots if s and s.filename == code.co_filename] or [
+            code.co_firstlineno
+        ]
+        cause = (
+            "Numba fails here; a rule may write only to its own output, so copy other arrays first"
+        )
+        raise ModelError(_at_line(function, lines[-1], cause)) from None
 
 
 def _function_in(piece: Any) -> Any:

@@ -97,7 +97,8 @@ class Sweep:
             parts = [str(self.methods[j])] * (len(self.methods) > 1 or step is None)
             curves[j, k] = ", ".join(parts + [f"step {step}"] * (step is not None)), runs[j, k]
         iterations = self.history["iteration"][0, 0, 0, 0]
-        return plots.bands(iterations, list(curves.values()), ("iteration", column), ax)
+        names = "iteration", self._heading(column, model)
+        return plots.bands(iterations, list(curves.values()), names, ax)
 
     def plot_steps(
         self, column: str = "gap", ax: "axes.Axes | None" = None, *, model: Any = None
@@ -109,7 +110,13 @@ class Sweep:
         curves = [(str(method), runs.T) for method, runs in zip(self.methods, last, strict=True)]
         numeric = all(isinstance(step, float) for step in self.steps)
         places = np.array(self.steps if numeric else list(map(str, self.steps)))
-        return plots.bands(places, curves, ("step", f"final {column}"), ax, marker="o")
+        return plots.bands(
+            places, curves, ("step", f"final {self._heading(column, model)}"), ax, marker="o"
+        )
+
+    def _heading(self, column: str, model: Any) -> str:
+        pooled = model is None and len(self.models) > 1
+        return f"{column}, over {len(self.models)} models" if pooled else column
 
     def _labels(self) -> list[Any]:
         import polars as pl

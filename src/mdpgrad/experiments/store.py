@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from mdpgrad.arrays import Floats, Integers
-from mdpgrad.compiled.foreign import fingerprint
+from mdpgrad.compiled.identity import fingerprint
+from mdpgrad.errors import ModelError
 from mdpgrad.files import replacing
 from mdpgrad.model.mdp import MDP
 
@@ -12,12 +13,22 @@ _VERSION = "v1"
 
 
 def model_key(mdp: MDP) -> str:
-    """Labels have no effect on a run, so they are left out."""
+    """Labels count, as a start or a reference policy may be given by label."""
     outcomes = mdp._outcomes
     moves = outcomes.bounds, outcomes.successor, outcomes.probability, outcomes.terminated
     settings = mdp.discount, mdp.initial, mdp.minimize, mdp._must_end
+    named = (kind.labels for kind in (mdp._pairs.states, mdp._pairs.actions))
+    labels = [repr(own) if own != range(len(own)) else "" for own in named]
     return fingerprint(
-        [mdp._pairs.first, mdp._pairs.action, mdp.n_actions, *moves, outcomes.reward, *settings]
+        [
+            mdp._pairs.first,
+            mdp._pairs.action,
+            mdp.n_actions,
+            *moves,
+            outcomes.reward,
+            *settings,
+            *labels,
+        ]
     )
 
 
@@ -26,6 +37,8 @@ class Store:
 
     def __init__(self, folder: Any) -> None:
         self.folder = Path(folder).expanduser() / _VERSION
+        if self.folder.parent.is_file():
+            raise ModelError(f"store must be a folder, but {folder} is a file")
         self.folder.mkdir(parents=True, exist_ok=True)
 
     def read(self, key: str) -> dict[str, Floats] | None:

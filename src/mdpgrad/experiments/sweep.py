@@ -14,7 +14,7 @@ import numpy as np
 from mdpgrad import progress
 from mdpgrad.arrays import Floats
 from mdpgrad.compiled import lanes
-from mdpgrad.compiled.foreign import fingerprint
+from mdpgrad.compiled.identity import fingerprint
 from mdpgrad.errors import Error, ModelError
 from mdpgrad.experiments.batches import Cell, Order, Outcome, Parcel
 from mdpgrad.experiments.executors import Batch, execute
@@ -72,6 +72,8 @@ def sweep(
         if isinstance(seeds, Iterable)
         else range(whole(seeds, "seeds", 1))
     )
+    if not seeds:
+        raise ModelError("seeds is empty")
     last = whole(iterations, "iterations")
     cells = {
         (i, j): Cell(checked(mdp), Parcel((_method_for(mdp, method, steps), start)))

@@ -175,10 +175,10 @@ def _advantages(rule: GroupRule, returns: Floats) -> Floats | None:
                 rule, np.ascontiguousarray(returns[:, order]), result := np.empty(returns.shape)
             )
         found.append(result[:, np.argsort(order)])
+    finite = np.isfinite(found).all()
     return (
         found[0]
-        if np.allclose(found, found[0], 1e-9, 1e-12 * abs(found[0]).max())
-        and np.isfinite(found).all()
+        if finite and np.allclose(found, found[0], 1e-9, 1e-12 * abs(found[0]).max())
         else None
     )
 

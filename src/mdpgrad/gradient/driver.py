@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpgrad import progress
-from mdpgrad.arrays import Floats, Integers, Numbers
+from mdpgrad.arrays import Floats, Integers, Numbers, frozen
 from mdpgrad.compiled import nests
 from mdpgrad.compiled.foreign import blaming
+from mdpgrad.compiled.identity import is_foreign
 from mdpgrad.compiled.stages import Stage, table
 from mdpgrad.errors import ModelError, PrecisionError
 from mdpgrad.evaluation.evaluator import is_large, measure_on_threads
 from mdpgrad.gradient import gauges, loop
-from mdpgrad.gradient.pieces import IN_LANES
+from mdpgrad.gradient.pieces import IN_LANES, Iterate
 from mdpgrad.gradient.setup import ROLES, Setup
 from mdpgrad.gradient.steps import Schedule
 from mdpgrad.gradient.workspace import Workspace
@@ -87,8 +88,11 @@ class Driver:
             return []
         stages = []
         for piece, at in zip(pieces, self.work.each(self.work.at), strict=True):
-            with blaming(piece, ROLES[role][1]):
-                stages.append(bind(piece, at))
+            _, duty, output = ROLES[role]
+            stages += [loop.clear(at.proposal)] if role == "update" else []
+            view = _guarded(at, output) if is_foreign(type(piece)) else at
+            with blaming(piece, duty):
+                stages.append(bind(piece, view) if output else bind(piece, view, at.step))
         return stages
 
     def _recording(self) -> list[Stage]:
@@ -165,7 +169,9 @@ class Driver:
                 f"the step rule gave {step} at iteration {self.iteration}, but a step must be "
                 "finite and not negative"
             ) from None
-        except (ArithmeticError, AssertionError, LookupError, ValueError) as error:
+        except (loop.Arrived, PrecisionError):
+            raise
+        except Exception as error:
             cause = error if isinstance(error, ModelError) else f"a rule raised {error!r}"
             raise ModelError(f"at iteration {self.iteration}, {cause}") from None
         self._check_finite()
@@ -185,3 +191,10 @@ class Driver:
                 f"the parameters are no longer finite by iteration {self.iteration}; take smaller "
                 "steps"
             )
+
+
+def _guarded(at: Iterate, output: str | None) -> Iterate:
+    """A user's piece can write only its output."""
+    arrays = {n: a for n, a in at._asdict().items() if isinstance(a, np.ndarray) and n != output}
+    guarded: dict[str, Any] = {name: frozen(array) for name, array in arrays.items()}
+    return at._replace(**guarded)

@@ -92,6 +92,12 @@ def center_estimates(k: int, at: Iterate) -> None:
 
 
 @stage
+def clear(k: int, proposal: Floats) -> None:
+    for pair in count(len(proposal)):
+        proposal[pair] = 0.0
+
+
+@stage
 def propose(k: int, update: Update, at: Iterate) -> None:
     if pieces.propose(update, k, at) is not None:
         raise ModelError("the update returned something, but must fill at.proposal instead")
@@ -103,9 +109,9 @@ def fit(k: int, space: Space, at: Iterate) -> None:
 
 
 @stage
-def size(k: int, rule: Step, at: Iterate) -> None:
-    at.step[0] = pieces.size(rule, k, at)
-    if not 0 <= at.step[0] < np.inf:
+def size(k: int, rule: Step, at: Iterate, step: Floats) -> None:
+    step[0] = pieces.size(rule, k, at)
+    if not 0 <= step[0] < np.inf:
         raise BadStep
 
 

@@ -12,6 +12,8 @@ from mdpgrad.gradient.pieces import Iterate
 @helper
 def pairs(at: Iterate, state: int) -> slice:
     """The entries of one state in any array by pair, as in `at.q[pairs(at, state)]`."""
+    if not 0 <= state < len(at.values):
+        raise IndexError("there is no such state")
     return slice(at.first[state], at.first[state + 1])
 
 

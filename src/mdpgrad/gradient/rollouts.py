@@ -121,7 +121,9 @@ class Grouped(NamedTuple):
                     max(self.lengths[member], 1) if self.per_step else 1
                 )
                 if not math.isfinite(amount):
-                    raise ModelError("the advantage of an episode is not finite")
+                    raise ModelError(
+                        "an advantage is not finite; mind groups whose returns are all equal"
+                    )
                 if amount != 0:
                     _play(player, subkey(key, member + 1), start, _Credit(at.q, amount))
         _finish(at, self.groups * size)

@@ -5,7 +5,8 @@ from numbers import Real
 from types import FunctionType
 from typing import Any, NamedTuple, Self
 
-from mdpgrad.compiled.foreign import adopted, is_foreign, uses
+from mdpgrad.compiled.foreign import adopted, uses
+from mdpgrad.compiled.identity import is_foreign
 from mdpgrad.compiled.nests import outline
 from mdpgrad.errors import ModelError
 from mdpgrad.evaluation.evaluate import plan_of, positive_infinities
@@ -17,17 +18,19 @@ from mdpgrad.gradient.regularizers import Regularizer
 from mdpgrad.gradient.spaces import LogLinear, Softmax
 from mdpgrad.gradient.steps import Adaptive, Armijo, Constant, Normalized, Schedule
 from mdpgrad.gradient.updates import Advantages, Shortfalls
-from mdpgrad.model.mdp import MDP
+from mdpgrad.model.checks import real
+from mdpgrad.model.mdp import MDP, checked
 
 #: Beyond this many transitions or features, eight copies no longer fit in the cache.
 _LARGEST_IN_LANES = 8000
-#: What each kind of piece is called, its method, and that method's arguments and duty.
+#: For each kind of piece: its method, that method's duty, and the array it may write.
 ROLES = {
-    "step": ("size", "take (k, at) and return a number"),
-    "update": ("propose", "take (k, at) and fill at.proposal"),
+    "step": ("size", "take (k, at) and return a number", None),
+    "update": ("propose", "take (k, at) and fill at.proposal", "proposal"),
     "estimator": (
         "estimate",
         "take (k, at) and overwrite at.q, or take a group's returns and give an array",
+        "q",
     ),
 }
 
@@ -46,10 +49,10 @@ class Setup(NamedTuple):
     @classmethod
     def of(cls, mdp: MDP, method: Method, start: Any) -> Self:
         """Raises `ModelError` if the method does not suit the model."""
-        _refuse_infinite(mdp)
+        _refuse_infinite(checked(mdp))
         update, space, default_step = method.recipe(mdp, start)
         estimator: Any = method.estimator
-        if hasattr(estimator, "_on"):
+        if hasattr(estimator, "_on") and not isinstance(estimator, type):
             estimator = estimator._on(mdp, method)
         return cls(
             mdp,
@@ -109,17 +112,23 @@ def read_step(step: Any) -> Step:
 
 def read_piece(piece: Any, role: str) -> Any:
     """One of our pieces, or a user's function or `NamedTuple`, in the form that kernels take."""
-    method, duty = ROLES[role]
+    found = _as_piece(piece, role)
+    _, duty, output = ROLES[role]
+    if output and is_foreign(type(found)) and not uses(found, output):
+        raise ModelError(f"the {role} never uses at.{output}, but must {duty}")
+    return found
+
+
+def _as_piece(piece: Any, role: str) -> Any:
+    method, duty, _ = ROLES[role]
     if isinstance(function := getattr(piece, "py_func", piece), FunctionType):
         if is_foreign(function):
             return adopted(function, method)
     elif isinstance(piece, tuple) and hasattr(piece, "_fields") and hasattr(piece, method):
         # An int where a float is declared would be compiled anew.
         named: Any = piece
-        floats = (n for n, kind in type(piece).__annotations__.items() if kind is float)
-        named = named._replace(
-            **{n: float(v) for n in floats if isinstance(v := getattr(piece, n), Real)}
-        )
+        floats = [name for name, kind in type(piece).__annotations__.items() if kind is float]
+        named = named._replace(**{name: real(getattr(piece, name), name) for name in floats})
         return adopted(named, method) if is_foreign(type(piece)) else named
     given = (
         f"{piece.__name__} itself; call it"

@@ -32,20 +32,17 @@ class Explicit(NamedTuple):
 
     @classmethod
     def of(cls, mdp: MDP) -> Self:
-        """Terminated transitions lead to one more state. Rewards are each choice's mean."""
+        """A state that terminated transitions enter gets an absorbing twin. Rewards are means."""
         from scipy.sparse import csr_array
 
         stored, ends = Stored.of(mdp), mdp._outcomes.terminated
-        extra, states = int(ends is not None), stored.states
-        if extra and states.labels != range(len(states)):
-            states = Labels(
-                "state",
-                (*states.labels, "end" if states.find("end") is None else ("end", len(states))),
-            )
-        counts = np.append(np.diff(stored.first), [0] * extra).astype(np.int64)
+        twinned, successor = np.zeros(0, np.int64), stored.successor.astype(np.int64)
+        if ends is not None:
+            twinned, twin = np.unique(successor[ends], return_inverse=True)
+            successor[ends] = mdp.n_states + twin
+        counts = np.pad(np.diff(stored.first), (0, len(twinned)))
         idle, first = np.flatnonzero(counts == 0), offsets(np.maximum(counts, 1))
         choice = np.flatnonzero(counts[owners(first)] > 0)
-        successor = np.where(ends if ends is not None else False, mdp.n_states, stored.successor)
         places = np.append(choice[owners(stored.bounds)], first[idle]), np.append(successor, idle)
         matrix: Any = csr_array(
             (np.append(stored.probability, np.ones(len(idle))), places),
@@ -63,14 +60,13 @@ class Explicit(NamedTuple):
             for name, reward in stored.rewards.items()
         }
         starts = mdp.initial[mdp.initial > 0]
-        labels = {
-            name: np.pad(mask, (0, extra))
-            for name, mask in {**mdp.labels, "init": mdp.initial > 0}.items()
-        }
+        labels = {name: np.append(mask, mask[twinned]) for name, mask in mdp.labels.items()}
+        labels["init"] = np.pad(mdp.initial > 0, (0, len(twinned)))
         note = {
-            "states": len(counts) if isinstance(listed := encoded(states), int) else listed,
+            "states": encoded(stored.states),
+            "twinned": twinned.tolist(),
             "actions": encoded(stored.actions),
-            "terminal": idle.tolist(),
+            "terminal": np.flatnonzero(mdp.terminal).tolist(),
             "initial": starts.tolist() if np.ptp(starts) else None,
             **{key: getattr(stored, key) for key in ("discount", "minimize", "must_end")},
         }
@@ -88,6 +84,8 @@ class Explicit(NamedTuple):
 
     def stored(self) -> Stored:
         """Choices keep their names if those tell them apart, and are otherwise numbered."""
+        if self.note.get("twinned"):
+            return self._without_twins()
         note, size = self.note, len(self.first) - 1
         first = checked_bounds(self.first, size, len(self.name), "choices")
         state, starts = owners(first), self.labels.get("init", np.zeros(size, dtype=bool))
@@ -113,6 +111,23 @@ class Explicit(NamedTuple):
             bool(note.get("must_end")),
             bool(note),
             terminal,
+        )
+
+    def _without_twins(self) -> Stored:
+        """Each twin is one of the last states, choices and branches."""
+        twinned = np.array(self.note["twinned"], np.int64)
+        kept, size = slice(-len(twinned)), len(self.first) - 1 - len(twinned)
+        arrays: tuple[Any, ...] = self[:5]
+        first, bounds, successor, probability, name = (part[kept] for part in arrays)
+        ends, successor = successor >= size, np.append(np.arange(size), twinned)[successor]
+        rewards, labels = (
+            {n: part[kept] for n, part in own.items()} for own in (self.rewards, self.labels)
+        )
+        rest: tuple[Any, ...] = name, self.names, rewards, labels, {**self.note, "twinned": None}
+        return (
+            Explicit(first, bounds, successor, probability, *rest)
+            .stored()
+            ._replace(terminated=ends)
         )
 
     def _actions(self, state: Any, first: Any) -> tuple[Labels, Any]:

@@ -47,7 +47,7 @@ def read(path: Path) -> Stored:
         with zipfile.ZipFile(file) as archive:
             check_room(sum(member.file_size for member in archive.infolist()))
         file.seek(0)
-        arrays = dict(np.load(file, allow_pickle=False))
+        arrays = {n: np.asarray(part) for n, part in np.load(file, allow_pickle=False).items()}
     if "header" not in arrays:
         raise ModelError("mdpgrad did not save it; pass its arrays to MDP or from_mdptoolbox")
     header = json.loads(arrays["header"].tobytes())

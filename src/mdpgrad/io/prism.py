@@ -39,7 +39,7 @@ def from_prism(path: Any, query: str, constants: str | Mapping[str, Any] | None 
         level = stormpy.developer.get_log_level()
         stormpy.developer.set_log_level(stormpy.developer.LogLevel.OFF)
         try:
-            return _build(stormpy, path, query, constants or {})
+            return _build(stormpy, path, str(query), constants or {})
         except ModelError:
             raise
         except (

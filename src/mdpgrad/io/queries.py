@@ -49,6 +49,10 @@ class Query(NamedTuple):
             return reaching(mdp, goal, ~through, self.best == "min")
         if self.kind == "T":
             mdp = mdp.replace(rewards=1.0 * ~mdp.terminal)
+        elif not (mdp._reward_models or mdp._outcomes.reward.any()):
+            raise ModelError(
+                "the model has no rewards; for the number of steps, ask for Tmin or Tmax"
+            )
         elif self.reward is not None:
             mdp = Stored.of(mdp).build(Settings(reward=self.reward))
         costs = gathering(mdp.replace(discount=1), goal, minimize=True)
@@ -104,7 +108,7 @@ def query(mdp: MDP, text: str) -> MDP:
     For example `Pmax=? [!"hole" U "goal"]`, `R{"time"}min=? [F "done"]` or `Tmax=? [F "done"]`.
     Where the goal can be missed, a reward or time is infinite, for a maximum too.
     """
-    asked = parse(text)
+    asked = parse(str(text))
     return asked.model(checked(mdp), _states(mdp, asked.through), _states(mdp, asked.goal))
 
 
@@ -130,5 +134,5 @@ def _states(mdp: MDP, formula: str) -> Mask:
             r'"[^"]*"|!', lambda found: "~" if found[0] == "!" else repr(found[0][1:-1]), formula
         )
         return np.asarray(value(ast.parse(python, mode="eval").body))
-    except SyntaxError:
+    except (SyntaxError, RecursionError):
         raise ModelError(f"cannot read {formula!r}: join labels in quotes by !, & and |") from None

@@ -32,8 +32,12 @@ class _Archive:
                 if member.isreg() and not name.startswith("valuations"):
                     check_room(total := total + member.size)
                     self.files[name] = (tar.extractfile(member) or io.BytesIO()).read()
-            # A compressed stream checks its sum only at its end.
-            while tar.fileobj and tar.fileobj.read(2**20):
+            # Tar ends in zeros, and a compressed stream checks its sum only there.
+            stream: Any = tar.fileobj
+            stream.seek(tar.offset)
+            if stream.read(512) != bytes(512):
+                raise ModelError("it is cut short or damaged")
+            while stream.read(2**20):
                 pass
 
     def array(self, name: str, kind: str, size: int) -> Any:

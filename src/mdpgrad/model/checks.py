@@ -34,6 +34,11 @@ def number(given: Any, name: str, low: float = -math.inf, high: float = math.inf
     raise ModelError(f"{name} must be a finite number{least}, not {given!r}")
 
 
+def real(given: Any, name: str) -> float:
+    """`given` as a float, which may be infinite."""
+    return float(given) if isinstance(given, Real) and math.isinf(given) else number(given, name)
+
+
 def whole(given: Any, name: str, low: int = 0) -> int:
     """`given` as an integer of at least `low`. A float such as 1e6 will do."""
     integral = isinstance(given, Integral) or (isinstance(given, float) and given.is_integer())

@@ -208,7 +208,9 @@ def check(
             failures[candidate] = str(unmet)
     if not checks:
         return BoundCheck(first.name, "gap", run.history["gap"], None, failures[first], run)
-    return min(checks, key=lambda entry: max(entry[0], _ROUNDING * entry[1]._scale))[1]
+    return min(
+        checks, key=lambda entry: (entry[1].holds, max(entry[0], _ROUNDING * entry[1]._scale))
+    )[1]
 
 
 def _own(case: Case) -> Statement:

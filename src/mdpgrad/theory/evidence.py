@@ -57,7 +57,10 @@ class Case:
     def require_method(self, *kinds: type, estimators: Any = Exact, tabular: bool = False) -> None:
         """The method is one of these, with no regulariser."""
         method = self.method
-        require(isinstance(method, kinds), " or ".join(kind.__name__ for kind in kinds))
+        require(
+            isinstance(method, kinds),
+            f"{' or '.join(kind.__name__ for kind in kinds)}, not {type(method).__name__}",
+        )
         require(
             isinstance(method.estimator, estimators), f"another estimator than {method.estimator!r}"
         )
