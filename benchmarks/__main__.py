@@ -4,6 +4,7 @@ import importlib
 import os
 import re
 import statistics
+import subprocess
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -46,13 +47,21 @@ def table(name: str) -> str:
     return "\n".join(lines)
 
 
+def rewrite(name: str) -> None:
+    section = f"<!-- {name} -->\n{table(name)}\n<!-- /{name} -->"
+    before, _, rest = PAGE.read_text("utf-8").partition(f"<!-- {name} -->")
+    PAGE.write_text(before + section + rest.partition(f"<!-- /{name} -->")[2], "utf-8")
+
+
 def main() -> None:
-    for name in sys.argv[1:] or re.findall(r"<!-- (\w+) -->", PAGE.read_text("utf-8")):
-        if name == "verification" and "QVBS_FOLDER" not in os.environ:
-            continue
-        section = f"<!-- {name} -->\n{table(name)}\n<!-- /{name} -->"
-        before, _, rest = PAGE.read_text("utf-8").partition(f"<!-- {name} -->")
-        PAGE.write_text(before + section + rest.partition(f"<!-- /{name} -->")[2], "utf-8")
+    """Each benchmark gets a process of its own, free of the last one's threads and memory."""
+    names = sys.argv[1:] or re.findall(r"<!-- (\w+) -->", PAGE.read_text("utf-8"))
+    if len(sys.argv) == 2:
+        rewrite(*names)
+        return
+    for name in names:
+        if name != "verification" or "QVBS_FOLDER" in os.environ:
+            subprocess.run([sys.executable, "-m", "benchmarks", name], check=True)
 
 
 if __name__ == "__main__":

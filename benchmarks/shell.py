@@ -36,5 +36,5 @@ def table():
                 check=True,
                 capture_output=True,
             )
-            best = min(seconds(run) for _ in range(2 if "reproduce" in name else 5))
+            best = min(seconds(run) for _ in range(2 if "reproduce" in name else 4))
             yield f"| `{name}` | {best:.2f} |"

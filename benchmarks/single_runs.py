@@ -2,8 +2,6 @@
 
 from functools import partial
 
-import numpy as np
-
 import mdpgrad as mg
 from benchmarks.baselines import dense_arrays, jax_run, numpy_run
 from benchmarks.timing import against_best, race
@@ -37,13 +35,18 @@ def rows():
             }
             yield against_best(f"{method}, {name}", race(jobs), iterations)
 
-    mdp, phi = mg.envs.cliff_world(), np.random.default_rng(0).uniform(size=(84, 64))
+    yield from with_features("Cliff World", mg.envs.cliff_world(), 64, 10_000, 500)
+
+
+def with_features(name, mdp, size, cheap, dear, rounds=5):
+    """`dear` is the number of iterations of the methods that solve least squares."""
+    phi = mg.features.random(mdp, size)
     for method in ("SoftmaxPG", "ProjectedPG", "ProjectedNPG", "NaturalPG", "QNaturalPG"):
         fitted = "Natural" in method
-        iterations = 500 if fitted else 10_000
+        iterations = dear if fitted else cheap
         arguments = method, *dense_arrays(mdp), 1e-5, iterations, phi
         jobs = {"ours": partial(ours, mdp, getattr(mg, method)(1e-5, phi), iterations)}
         jobs["JAX, eigh" if fitted else "JAX"] = waited(jax_run, *arguments)
         if fitted:
             jobs["JAX, lstsq"] = waited(jax_run, *arguments, solver="lstsq")
-        yield against_best(f"{method}, Cliff World, 64 features", race(jobs), iterations)
+        yield against_best(f"{method}, {name}, {size:,} features", race(jobs, rounds), iterations)

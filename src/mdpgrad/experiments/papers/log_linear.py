@@ -139,7 +139,7 @@ def figure_2(**options: Any) -> Exhibit:
 
 def appendix_d(**_: Any) -> Exhibit:
     """The time to set up, and of each iteration. It is always measured here and afresh."""
-    mdp, rows, length = envs.garnet(100, 8), [], 500
+    mdp, rows, length = envs.garnet(100, 8), [], 200
     for size in (8, 16, 32, 64, 128, 256):
         for name in ("PG", "Projected PG", "Projected NPG"):
             method = _METHODS[name](features.random(mdp, size))
