@@ -78,7 +78,9 @@ def log_linear_at_discount_1(**options: Any) -> Exhibit:
         strict=True,
     ):
         done = over_features(mdp, 2 * mdp.n_states, methods, 2000, record=100, **options)
-        done.plot(ax=ax).set(title=f"{name}, d = {2 * mdp.n_states}, discount 1")
+        done.plot(ax=ax).set(
+            title=f"{name}, d = {2 * mdp.n_states}, discount 1", ylabel="gap, over 5 feature seeds"
+        )
         ax.set_ylim(max(ax.get_ylim()[0], 1e-4), 1)
         frames.append(
             done.to_frame()

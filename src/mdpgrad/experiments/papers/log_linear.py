@@ -45,7 +45,11 @@ def figure_1(**options: Any) -> Exhibit:
     (figure, axes), frames, last = panels(len(_SIZES), sharey=True), [], []
     for size, ax in zip(_SIZES, axes, strict=True):
         done = over_features(envs.cliff_world(), size, _METHODS, 30_000, record=200, **options)
-        done.plot(ax=ax).set(xlim=(10, 30_000), title=f"d = {size}{' (inferred)' * (size != 64)}")
+        done.plot(ax=ax).set(
+            xlim=(10, 30_000),
+            ylabel="gap, over 5 feature seeds",
+            title=f"d = {size}{' (inferred)' * (size != 64)}",
+        )
         ax.label_outer()
         frames.append(
             done.to_frame()
