@@ -95,7 +95,9 @@ def save_picture(path: Path | None, *panels: Callable[..., object]) -> None:
 def check_table(path: Path | None, *inputs: Any) -> None:
     """Refuse a table that could not be saved, or would overwrite an input, before the work."""
     if path is not None:
-        check_target(path, (".csv", ".tsv", ".parquet", ".xlsx"), *inputs)
+        from mdpgrad.io.formats import TABLES
+
+        check_target(path, TABLES, *inputs)
 
 
 def check_target(path: Path, endings: Iterable[str], *inputs: Any) -> None:

@@ -21,7 +21,7 @@ from mdpgrad.experiments.executors import Batch, execute
 from mdpgrad.experiments.results import Axes, Place, Sweep
 from mdpgrad.experiments.store import Store, model_key
 from mdpgrad.gradient.driver import Course
-from mdpgrad.gradient.gauges import BIASES, SCALARS, read_columns
+from mdpgrad.gradient.gauges import SCALARS, read_columns
 from mdpgrad.gradient.limits import Limits
 from mdpgrad.gradient.methods import Method
 from mdpgrad.gradient.optimize import checked_method, read_record
@@ -168,8 +168,7 @@ class _Work:
         setup, _ = self.cells[i, j].setup, self.cells[i, j].limits  # Either may refuse the run.
         if self.steps[k] is not None:
             setup = setup._replace(step=read_step(self.steps[k]))
-        probing = setup.looks_ahead or any(name in BIASES for name in self.course.columns)
-        return None if probing else setup.lane_kind()
+        return None if setup.needs_probe(self.course.columns) else setup.lane_kind()
 
     def _batch(self, places: list[Place], in_lanes: bool) -> Batch:
         steps, seeds = [self.steps[p[2]] for p in places], [self.axes.seeds[p[3]] for p in places]

@@ -42,9 +42,8 @@ class Driver:
         self.work = work = Workspace(runs, in_lanes)
         self.clock = loop.Clock(np.zeros(2, np.int64), np.append(course.records, -1), course.last)
         self._columns, self._target = course.columns, target
-        self._own = [nests.fresh(run[3:6]) for run in runs]
-        probing = runs[0].looks_ahead or any(name in gauges.BIASES for name in course.columns)
-        self._scratch = work.scratch() if probing else None
+        self._own = [{role: nests.fresh(getattr(run, role)) for role in ROLES} for run in runs]
+        self._scratch = work.scratch() if runs[0].needs_probe(course.columns) else None
         needed = {"visitation", "gradient_norm"} & {*course.columns}
         self._visits = bool(needed) or any(run.needs_visitation for run in runs)
         self._log: dict[str, Numbers] = {}
@@ -79,7 +78,7 @@ class Driver:
 
     def _pieces(self, bind: Callable[..., Stage], role: str) -> list[Stage]:
         """The stage that calls this piece for all lanes at once, or one for each."""
-        pieces: list[Any] = [own[("estimator", "update", "step").index(role)] for own in self._own]
+        pieces: list[Any] = [own[role] for own in self._own]
         if type(pieces[0]) in IN_LANES:
             return [bind(pieces[0], self.work.at)]
         if all(isinstance(piece, Schedule) and piece.is_constant for piece in pieces):

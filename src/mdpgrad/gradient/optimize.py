@@ -16,7 +16,7 @@ from mdpgrad.gradient.run import History, Run
 from mdpgrad.gradient.setup import Setup
 from mdpgrad.gradient.spaces import LogLinear, Simplex
 from mdpgrad.model.checks import number, whole
-from mdpgrad.model.mdp import MDP, checked
+from mdpgrad.model.mdp import MDP
 
 _MOST_RECORDS = 10_000
 #: A run to a tolerance is checked for progress at each of these iterations, and ends at the last.
@@ -54,7 +54,7 @@ def optimize(
     """
     method, tol, seed = checked_method(method), number(tol, "tol", 0), whole(seed, "seed")
     columns = read_columns(columns, (*SCALARS, *BY_STATE, *BY_PAIR, "parameters"))
-    setup = Setup.of(checked(mdp), method, start)._replace(seed=seed)
+    setup = Setup.of(mdp, method, start)._replace(seed=seed)
     limits = limits_of(setup, min(1e-6, max(tol / 10, 1e-9)))
     if iterations is not None:
         last = whole(iterations, "iterations")

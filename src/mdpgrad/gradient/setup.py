@@ -12,6 +12,7 @@ from mdpgrad.errors import ModelError
 from mdpgrad.evaluation.evaluate import plan_of, positive_infinities
 from mdpgrad.gradient.blurs import Exact
 from mdpgrad.gradient.fits import Linear, Regression
+from mdpgrad.gradient.gauges import BIASES
 from mdpgrad.gradient.methods import Method
 from mdpgrad.gradient.pieces import IN_LANES, Estimator, Space, Step, Update
 from mdpgrad.gradient.regularizers import Regularizer
@@ -63,11 +64,11 @@ class Setup(NamedTuple):
             default_step if method.step is None else read_step(method.step),
         )
 
-    @property
-    def looks_ahead(self) -> bool:
-        """Whether a piece tries out steps."""
+    def needs_probe(self, columns: tuple[str, ...]) -> bool:
+        """Whether a piece, or one of these columns, tries out steps."""
         own = self.estimator, self.update, self.step
-        return isinstance(self.step, Armijo) or any(uses(piece, "value_after") for piece in own)
+        tries = isinstance(self.step, Armijo) or any(uses(piece, "value_after") for piece in own)
+        return tries or any(name in BIASES for name in columns)
 
     @property
     def needs_visitation(self) -> bool:

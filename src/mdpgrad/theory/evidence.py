@@ -92,6 +92,15 @@ class Trace:
         require((steps == steps[0]).all() and steps[0] > 0, "a constant, positive step")
         return float(steps[0])
 
+    def smooth_step(self, smoothness: float) -> float:
+        """The same, if at most 1/L. It is then 1/L for a larger L, which is a bound too."""
+        step = self.constant_step()
+        require(
+            step * smoothness <= 1 + 1e-12,
+            f"a step of at most 1/L = {1 / (smoothness or 1):.3g}, not {step:.3g}",
+        )
+        return step
+
     def gaps_to(self, policy: Any) -> Floats:
         """How far each iterate's mean value falls short of this result's."""
         return np.asarray(self.run.mdp._signed(policy.value) - self["value"])

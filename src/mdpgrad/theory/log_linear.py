@@ -30,12 +30,7 @@ def _one_over_l(case: Case) -> Step:
 
 
 def _theorem_4_3(case: Case, trace: Trace) -> tuple[Floats, Floats]:
-    """Any step below 1/L is 1/L for a larger L, which bounds the curvature too."""
-    step, smoothness = trace.constant_step(), constants.smoothness(case.mdp)
-    require(
-        step * smoothness <= 1 + 1e-12,
-        f"a step of at most 1/L = {1 / (smoothness or 1):.3g}, not {step:.3g}",
-    )
+    step = trace.smooth_step(constants.smoothness(case.mdp))
     gaps = trace.gaps_to(case.comparator)
     mu = np.minimum.accumulate(
         constants.lojasiewicz_along(case.comparator, trace["policy"], trace["visitation"])

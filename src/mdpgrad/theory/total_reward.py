@@ -38,11 +38,7 @@ def _one_over_l(case: Case) -> Step:
 
 
 def _theorem_2(case: Case, trace: Trace) -> tuple[Floats, Floats]:
-    step, smoothness = trace.constant_step(), constants.smoothness(case.mdp, _floor(case))
-    require(
-        step * smoothness <= 1 + 1e-12,
-        f"a step of at most 1/L = {1 / (smoothness or 1):.3g}, not {step:.3g}",
-    )
+    step = trace.smooth_step(constants.smoothness(case.mdp, _floor(case)))
     best = Limits(case.mdp, _floor(case)).limit
     scale = 128 * constants.size(case.mdp) * constants.theta(case.mdp, best) ** 2 / step
     return trace.gaps_to(best), scale / trace["iteration"]
