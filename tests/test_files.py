@@ -214,3 +214,14 @@ def test_the_shell_reads_and_writes_files(tmp_path, monkeypatch):
     ):
         assert "is an input" in run(line).stderr
     assert fields("solve frozen-lake --initial 0")["value"] == pytest.approx(14 / 17)
+
+
+def test_an_input_that_is_named_indirectly_is_not_overwritten(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "m.csv").write_text(CLEAN)
+    (tmp_path / "e.toml").write_text(
+        "iterations = 1\nmethods = 'NaturalPG'\n[models.m]\nmodel = 'm.csv'\ndiscount = 0.5"
+    )
+    for line in ("sweep e.toml -o m.csv", "optimize chain --option reference=m.csv -o m.csv"):
+        assert "is an input" in run(line).stderr
+    assert (tmp_path / "m.csv").read_text() == CLEAN

@@ -57,11 +57,11 @@ def optimize(
     plot: Plot = None,
 ) -> str:
     """Run a policy gradient method."""
-    output.check_table(out, source.model, features)
     output.check_picture(plot)
     mdp = sources.model(source)
     given = {"step": step, "features": features, "centered": centered, "floor": floor}
     given |= {"estimator": estimator, "entropy": entropy, **parsing.settings(option or ())}
+    output.check_table(out, source.model, given["features"], given.get("reference"))
     chosen = parsing.method(method, mdp, given, {})
     if bound or statement:
         if iterations is None:
@@ -196,7 +196,7 @@ def sweep(
     """Run every combination of models, methods, steps and seeds."""
     output.check_picture(plot)
     output.check_table(out, file)
-    arguments: dict[str, Any] = experiment.read(file) | ({"store": store} if store else {})
+    arguments: dict[str, Any] = experiment.read(file, out) | ({"store": store} if store else {})
     with _client(scheduler) as executor:
         done = mg.sweep(**arguments, executor=executor)
     output.save_picture(plot, done.plot, *([done.plot_steps] if len(done.steps) > 1 else []))

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import mdpgrad as mg
-from mdpgrad.cli import parsing, sources
+from mdpgrad.cli import output, parsing, sources
 from mdpgrad.cli.options import Source
 from mdpgrad.errors import ModelError
 from mdpgrad.files import naming
@@ -18,8 +18,8 @@ from mdpgrad.model.checks import one_of, whole
 _KEYS = "models", "methods", "iterations", "steps", "seeds", "record", "columns", "store", "rules"
 
 
-def read(path: Path) -> dict[str, Any]:
-    """Paths in the file are relative to its own folder."""
+def read(path: Path, out: Path | None) -> dict[str, Any]:
+    """Paths in the file are relative to its own folder. None of them may be `out`."""
     with naming(str(path)):
         try:
             given = tomllib.loads(path.read_text("utf-8-sig"))
@@ -32,6 +32,9 @@ def read(path: Path) -> dict[str, Any]:
         if missing := [key for key in _KEYS[:3] if key not in given]:
             raise ModelError(f"the key {missing[0]} is missing")
         folder = path.parent
+        for key in ("models", "methods"):
+            for name, settings in _tables(given, key):
+                output.check_table(out, *(folder / str(v) for v in (name, *settings.values())))
         own = runpy.run_path(str(folder / str(given.pop("rules")))) if "rules" in given else {}
         models: dict[str, mg.MDP] = {}
         methods = {}

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from os.path import isfile
 from pathlib import Path
 from typing import Any
 
@@ -106,7 +107,7 @@ def check_target(path: Path, endings: Iterable[str], *inputs: Any) -> None:
         raise ModelError(f"cannot save {path}; end its name in one of {', '.join(endings)}")
     if not path.parent.is_dir():
         raise ModelError(f"cannot save {path}: there is no folder {path.parent}")
-    if path.exists() and any(i and Path(i).is_file() and path.samefile(i) for i in inputs):
+    if path.exists() and any(isfile(str(i)) and path.samefile(str(i)) for i in inputs):
         raise ModelError(f"{path} is an input of this command; save under another name")
 
 
