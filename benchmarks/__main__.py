@@ -50,7 +50,8 @@ def table(name: str) -> str:
 def rewrite(name: str) -> None:
     section = f"<!-- {name} -->\n{table(name)}\n<!-- /{name} -->"
     before, _, rest = PAGE.read_text("utf-8").partition(f"<!-- {name} -->")
-    PAGE.write_text(before + section + rest.partition(f"<!-- /{name} -->")[2], "utf-8")
+    if rest and "INSTANCES" not in os.environ:
+        PAGE.write_text(before + section + rest.partition(f"<!-- /{name} -->")[2], "utf-8")
 
 
 def main() -> None:

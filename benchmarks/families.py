@@ -1,17 +1,17 @@
 """`solve` on families that no part of mdpgrad was tuned to, at low, high and no discount.
 
-Each pays a cost per step until its last state, which is absorbing. A peer gets five seconds.
+Each pays a cost per step until its last state, which is absorbing. A peer gets four seconds.
 """
 
-import multiprocessing
+from functools import partial
 
 import numpy as np
 
 import mdpgrad as mg
 from benchmarks.adapters import QuantEcon, Storm
 from benchmarks.instances import absorb, packed
-from benchmarks.solver import TOLERANCE, Ours, best_time
-from benchmarks.timing import Row
+from benchmarks.solver import TOLERANCE, Ours, attempt, best_time
+from benchmarks.timing import Row, finishes, is_wanted
 
 
 def cube(rng, side=30):
@@ -54,18 +54,26 @@ def menu(rng, size=300):
     )
 
 
-def instance(family, discount):
-    successors, chances, cost = family(np.random.default_rng(0))
+FAMILIES, DISCOUNTS = (cube, machine, hubs, corridor, menu), (0.5, 0.9999, 1)
+
+
+def instance(family, discount, *size):
+    successors, chances, cost = family(np.random.default_rng(0), *size)
     absorb(successors, rewards := -cost, np.arange(len(cost)) == len(cost) - 1)
     return packed(successors, chances), rewards, discount
 
 
-def patient_time(*arguments):
-    with multiprocessing.get_context("fork").Pool(1) as child:
-        try:
-            return child.apply_async(best_time, arguments).get(5)
-        except multiprocessing.TimeoutError:
-            return None
+def instances():
+    """Each family at each discount, with a label. INSTANCES=regex picks some."""
+    for family in FAMILIES:
+        for discount in DISCOUNTS:
+            if is_wanted(label := f"{family.__name__}, discount {discount}"):
+                yield label, instance(family, discount)
+
+
+def patient_time(model, build, options, truth):
+    quick = finishes(partial(attempt, model, build, options), 4)
+    return best_time(model, build, options, truth) if quick else None
 
 
 def peers(discount):
@@ -84,15 +92,9 @@ def peers(discount):
 
 def rows():
     for _, options in (peers(0.5) | peers(0.99)).values():
-        QuantEcon(*instance(lambda rng: menu(rng, 3), 0.5)).solve(**options)
-    for family in (cube, machine, hubs, corridor, menu):
-        for discount in (0.5, 0.9999, 1):
-            model = instance(family, discount)
-            truth = mg.solve(mg.MDP(*model), atol=TOLERANCE / 2, rtol=0).values
-            times = {
-                name: patient_time(model, *setting, truth)
-                for name, setting in peers(discount).items()
-            }
-            rival = min(filter(times.get, times), key=times.get, default="none is right in time")
-            label = f"{family.__name__}, {len(truth):,} states, discount {discount}"
-            yield Row(label, best_time(model, Ours, {}, truth), rival, times.get(rival))
+        QuantEcon(*instance(menu, 0.5, 3)).solve(**options)
+    for label, model in instances():
+        truth = mg.solve(mg.MDP(*model), atol=TOLERANCE / 2, rtol=0).values
+        times = {n: patient_time(model, *setting, truth) for n, setting in peers(model[2]).items()}
+        rival = min(filter(times.get, times), key=times.get, default="none is right in time")
+        yield Row(label, best_time(model, Ours, {}, truth), rival, times.get(rival))

@@ -1,12 +1,8 @@
 """`solve` to 1e-6 in every state. Each run gets a fresh model, whose loading is not timed.
 
 Our planning and certificate are counted. A peer's setting counts only if its values are right.
-Pass SOLVER_INSTANCES=regex in the environment to run part of the suite.
 """
 
-import multiprocessing
-import os
-import re
 from functools import partial
 
 import numpy as np
@@ -14,7 +10,7 @@ import numpy as np
 import mdpgrad as mg
 from benchmarks.adapters import MdpSolver, QuantEcon, Storm
 from benchmarks.instances import SUITE, shuffled
-from benchmarks.timing import Row, seconds
+from benchmarks.timing import Row, finishes, is_wanted, seconds
 
 TOLERANCE, PATIENCE = 1e-6, 30
 
@@ -90,17 +86,6 @@ def best_time(instance, build, options, truth):
     return min(times)
 
 
-def finishes(instance, build, options):
-    """Storm cannot be interrupted, so a run that may be endless is first tried in a child."""
-    child = multiprocessing.get_context("spawn").Process(
-        target=attempt, args=(instance, build, options)
-    )
-    child.start()
-    child.join(PATIENCE)
-    child.kill()
-    return child.exitcode == 0
-
-
 def attempt(instance, build, options):
     build(*instance).solve(**options)
 
@@ -109,8 +94,7 @@ def compare(name, label, instance):
     truth = mg.solve(mg.MDP(*instance), atol=TOLERANCE / 20, rtol=0).values
     ours, times = best_time(instance, Ours, {}, truth), {}
     for setting, (build, options) in settings(name, *instance[:2]).items():
-        risky = name in ("lake_1e5_g1", "maze_1e6_g1")
-        if not risky or finishes(instance, build, options):
+        if name != "lake_1e5_g1" or finishes(partial(attempt, instance, build, options), PATIENCE):
             times[setting] = best_time(instance, build, options, truth)
     right = {setting: time for setting, time in times.items() if time}
     rival = min(right, key=right.get, default=f"none is right in {PATIENCE} s")
@@ -119,7 +103,7 @@ def compare(name, label, instance):
 
 def rows():
     for name in sorted(SUITE):
-        if re.search(os.environ.get("SOLVER_INSTANCES", "1e[345]"), name):
+        if "1e6" not in name and is_wanted(name):
             instance = SUITE[name]()
             yield compare(name, name, instance)
             yield compare(name, f"{name}, shuffled", shuffled(*instance))

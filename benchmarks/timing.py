@@ -1,5 +1,10 @@
 """Times rivals in turn, so that a drifting machine treats them alike."""
 
+import io
+import multiprocessing
+import os
+import re
+import sys
 import time
 from collections.abc import Callable
 from typing import NamedTuple
@@ -20,11 +25,33 @@ class Row(NamedTuple):
         return self.theirs and self.theirs / self.ours
 
 
+def is_wanted(job: str) -> bool:
+    """INSTANCES=regex in the environment picks some jobs, and then the page is left as it is."""
+    return bool(re.search(os.environ.get("INSTANCES", ""), job))
+
+
 def seconds(job: Callable[[], object]) -> float:
     time.sleep(0.01)  # Lets the last job's thread pools stop spinning.
     began = time.perf_counter()
     job()
     return time.perf_counter() - began
+
+
+def finishes(job: Callable[[], object], patience: float) -> bool:
+    """Whether the job ends well in time.
+
+    Compiled rivals cannot be interrupted, so a child tries.
+    """
+
+    def quietly() -> None:
+        sys.stderr = io.StringIO()
+        job()
+
+    child = multiprocessing.get_context("fork").Process(target=quietly)
+    child.start()
+    child.join(patience)
+    child.kill()
+    return child.exitcode == 0
 
 
 def race(

@@ -38,6 +38,13 @@ def owners(bounds: Indices) -> Indices:
     return np.repeat(np.arange(len(bounds) - 1, dtype=np.uint32), np.diff(bounds))
 
 
+def inverse(permutation: Indices) -> Indices:
+    """Where each index stands in `permutation`."""
+    places = np.empty_like(permutation)
+    places[permutation] = np.arange(len(permutation), dtype=np.uint32)
+    return places
+
+
 def per_row(operation: np.ufunc, entries: Array, bounds: Indices, empty: float = 0) -> Array:
     """Reduce each row's entries with `operation`."""
     filled = bounds[1:] > bounds[:-1]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpgrad.arrays import NONE, Indices, Mask, Numbers, indices
+from mdpgrad.arrays import NONE, Indices, Mask, Numbers, inverse, offsets
 from mdpgrad.compiled import index, kernel, short, span
 from mdpgrad.model.dynamics import Dynamics
 from mdpgrad.structure.components import Components
@@ -38,22 +38,24 @@ class Chain(NamedTuple):
 
 
 def lay_out(
-    model: Dynamics, graph: Graph, blocks: Components, order: Indices, pinned: Mask
+    model: Dynamics, graph: Graph, blocks: Components | None, order: Indices, pinned: Mask
 ) -> Pattern:
-    """The pattern of `graph`, the model's moves out of unpinned states, in the given order."""
-    row = np.empty_like(order)
-    row[order] = np.arange(len(order))
-    bounds = indices(np.append(0, np.cumsum(np.diff(graph.bounds)[order] + 1)))
+    """The pattern of `graph`, the model's moves out of unpinned states, in the given order.
+
+    Without `blocks`, the entries from `outer` on are all those that lead to earlier rows.
+    """
+    row = inverse(order)
+    bounds = offsets(np.diff(graph.bounds).take(order) + 1)
     pattern = Pattern(
         row,
-        blocks.bounds,
+        blocks.bounds if blocks else row[:0],
         bounds,
         np.empty_like(row),
         np.empty(bounds[-1], np.uint32),
         np.empty_like(model.successor),
         pinned,
     )
-    _place(model, graph, blocks.label, pattern, blank(len(row)))
+    _place(model, graph, blocks.label if blocks else row, pattern, blank(len(row)))
     return pattern
 
 
@@ -65,7 +67,7 @@ def _place(model: Dynamics, graph: Graph, block: Indices, pattern: Pattern, slot
         slot[state], pattern.column[front] = front, row
         for edge in span(graph.bounds, state):
             target = graph.target[edge]
-            if block[target] == block[state]:
+            if block[target] >= block[state]:
                 slot[target] = front = index(front + 1)
             else:
                 slot[target] = back = index(back - 1)

@@ -48,7 +48,7 @@ class Elimination(NamedTuple):
         fill, store = self.fill, self.store
         _clear(self, 0, len(store))
         _enter(self, chain, 0, len(fill.names))
-        if len(fill.script) == 0:
+        if len(fill.tasks.first):
             _run_tasks(self, chain)
             return
         for row in short(0, len(fill.names)):
@@ -60,7 +60,7 @@ class Elimination(NamedTuple):
     def prepare_on_threads(self, chain: Chain) -> None:
         """The same factors, to the last bit, from every core."""
         size = len(self.store)
-        if size < threads.WORTH_SHARING or len(self.fill.script):
+        if size < threads.WORTH_SHARING or not len(self.fill.tasks.first):
             _prepare(self, chain)
             return
         threads.in_shares(size, size, _clear, self)
@@ -68,7 +68,7 @@ class Elimination(NamedTuple):
         rooms = (np.empty_like(self.position) for _ in range(threads.available()))
         threads.together(partial(_run_tasks, self._replace(position=own), chain) for own in rooms)
 
-    def pull(self, chain: Chain, source: Numbers, x: Numbers) -> float:
+    def pull(self, chain: Chain, source: Numbers, x: Numbers, enough: float) -> float:
         """Solve x = source + M x, block by block."""
         pattern = chain.pattern
         for block in short(0, len(pattern.blocks) - 1):
@@ -122,7 +122,7 @@ _prepare = kernel(Elimination.prepare)
 def _clear(factors: Elimination, first: int, stop: int) -> None:
     for entry in range(index(first), index(stop)):
         factors.store[entry] = 0.0
-    if first == 0 and len(factors.fill.script) == 0:
+    if first == 0 and len(factors.fill.tasks.first):
         for flag in count(len(factors.done)):
             factors.done[flag] = 0
 

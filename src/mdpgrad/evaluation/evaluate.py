@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from mdpgrad.arrays import NONE, Floats, Mask, frozen, per_row
+from mdpgrad.arrays import NONE, Floats, Mask, frozen
+from mdpgrad.compiled import kernel, short, span, threads
 from mdpgrad.errors import UndefinedValueError
 from mdpgrad.evaluation.evaluator import Measures, measured
 from mdpgrad.evaluation.infinite import Infinities, infinities
-from mdpgrad.evaluation.plan import Plan
+from mdpgrad.evaluation.plan import Plan, most_sweeps
 from mdpgrad.evaluation.quick import Bench
 from mdpgrad.evaluation.results import PolicyResult
 from mdpgrad.model.dynamics import Dynamics
@@ -80,13 +81,15 @@ class Evaluation(PolicyResult):
     @property
     def _advantages(self) -> Floats:
         with np.errstate(invalid="ignore"):
-            return np.asarray(self._q - self.values[self.mdp._pairs.state])
+            return np.asarray(self._q - self.mdp._pairs.spread(self.values))
 
     @property
     def _gradient(self) -> Floats:
-        visits = self.visitation[self.mdp._pairs.state]
+        visits = self.mdp._pairs.spread(self.visitation)
         with np.errstate(invalid="ignore", over="ignore"):
-            return np.where((visits == 0) | (self._q == 0), 0.0, visits * self._q)
+            products = visits * self._q
+        np.copyto(products, 0.0, where=(visits == 0) | (self._q == 0))
+        return products
 
     def _table(self, name: str, entries: Floats, fill: float) -> Floats:
         pairs = self.mdp._pairs
@@ -151,7 +154,7 @@ def evaluate(mdp: MDP, policy: Any) -> Evaluation:
 
 
 def _quickly(mdp: MDP, policy: Floats) -> Evaluation | None:
-    model, idle = mdp._dynamics, mdp._benches
+    model, idle = mdp._dynamics, mdp._own.setdefault("benches", [])
     if not idle:
         small = len(model.successor) <= _SMALL >= mdp.n_states * mdp.n_actions and policy.ndim == 2
         if not (
@@ -173,7 +176,10 @@ def _quickly(mdp: MDP, policy: Floats) -> Evaluation | None:
 
 def plan_of(mdp: MDP) -> Plan:
     """The plan for the model's positive policies, made on first use."""
-    return mdp._fact(("plan", mdp.discount == 1), lambda: Plan.of(mdp._dynamics))
+    if "plan" not in mdp._own:
+        kind = mdp.discount == 1, most_sweeps(mdp._dynamics)
+        mdp._own["plan"] = mdp._plans[kind] = mdp._plans.get(kind) or Plan.of(mdp._dynamics)
+    return cast(Plan, mdp._own["plan"])
 
 
 def positive_infinities(mdp: MDP) -> Infinities | None:
@@ -183,14 +189,23 @@ def positive_infinities(mdp: MDP) -> Infinities | None:
 
 def q_values(model: Dynamics, values: Floats) -> Floats:
     """r + discount * P values, for values that may be infinite."""
-    with np.errstate(invalid="ignore"):
-        ahead = per_row(np.add, model.probability * values[model.successor], model.moves)
-    return model.reward + model.discount * ahead
+    q = np.empty(len(model.reward))
+    threads.in_shares(len(model.successor), len(q), _look_ahead, model, frozen(values), q)
+    return q
+
+
+@kernel
+def _look_ahead(model: Dynamics, values: Floats, q: Floats, first: int, stop: int) -> None:
+    for pair in short(first, stop):
+        ahead = 0.0
+        for move in span(model.moves, pair):
+            ahead += model.probability[move] * values[model.successor[move]]
+        q[pair] = model.reward[pair] + model.discount * ahead
 
 
 def _measure(mdp: MDP, part: Dynamics, plan: Plan, weights: Floats, used: Mask) -> Measures:
     """Measure a policy on `part`, the model cut down to the pairs that it has `used`."""
-    policy = weights[used]
+    policy = weights if part is mdp._dynamics else weights[used]
     out = measured(part, plan, policy, mdp.initial)
     if found := infinities(part, plan, policy, mdp._must_end):
         if np.isnan(found.values).any():

@@ -37,11 +37,14 @@ _LONGEST_EPISODE = 1e150
 
 
 class Solver(Protocol):
-    """Solves linear equations on a chain. Each solve returns a bound on its residual."""
+    """Solves linear equations on a chain. Each solve returns a bound on its residual.
+
+    `pull` may stop once that is small `enough`.
+    """
 
     def prepare(self, chain: Chain) -> None: ...
     def prepare_on_threads(self, chain: Chain) -> None: ...
-    def pull(self, chain: Chain, source: Numbers, x: Numbers) -> float: ...
+    def pull(self, chain: Chain, source: Numbers, x: Numbers, enough: float) -> float: ...
     def push(self, chain: Chain, source: Numbers, x: Numbers) -> float: ...
 
 
@@ -184,7 +187,7 @@ def _prepare_on_threads(model: Dynamics, evaluator: Evaluator) -> None:
 @kernel
 def _find_values(model: Dynamics, evaluator: Evaluator, values: Floats, error: Floats) -> bool:
     chain = evaluator.chain
-    error[1] = residual = pull(evaluator.solver, chain, chain.reward, evaluator.values)
+    error[1] = residual = pull(evaluator.solver, chain, chain.reward, evaluator.values, 0.0)
     horizon, size = _horizon(model, evaluator), 0.0
     for state in short(0, len(values)):
         values[state] = value = narrow(evaluator.values[chain.pattern.row[state]])
@@ -209,7 +212,7 @@ def _horizon(model: Dynamics, evaluator: Evaluator) -> float:
         return 1 / (1 - model.discount)
     for row in count(len(evaluator.ones)):
         evaluator.ones[row] = 1.0
-    missed = pull(evaluator.solver, evaluator.chain, evaluator.ones, evaluator.steps)
+    missed = pull(evaluator.solver, evaluator.chain, evaluator.ones, evaluator.steps, 0.1)
     longest = 0.0
     for row in short(0, len(evaluator.steps)):
         longest = _largest(narrow(evaluator.steps[row]), longest)

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpgrad.arrays import NONE, Indices, Mask, indices, offsets, owners
-from mdpgrad.compiled import helper, index, kernel, short, span
+from mdpgrad.arrays import NONE, Indices, Mask, indices, inverse, offsets, owners
+from mdpgrad.compiled import helper, index, kernel, short, span, threads
 from mdpgrad.evaluation.chain import Pattern
 from mdpgrad.evaluation.schedule import Tasks, tasks
 from mdpgrad.structure.graph import Graph, blank, reverse_with_edges
@@ -14,7 +14,9 @@ from mdpgrad.structure.graph import Graph, blank, reverse_with_edges
 _LONG_ROW = 12
 #: A wider panel would not stay in the cache.
 _WIDEST_PANEL = 64
-_LONGEST_SCRIPT = 20_000
+#: A script is written up to this many products in all, or that many for each row.
+_LONGEST_SCRIPT, _SCRIPT_PER_ROW = 20_000, 16
+_NOTHING = np.empty(0, np.uint32)
 
 
 class Tree(NamedTuple):
@@ -41,39 +43,33 @@ class Fill(NamedTuple):
     Each entry of the chain has a `home` in one array that holds the upper factor, the lower one,
     and two places per row: for what leaves its block, and for its diagonal.
 
-    On a small model, walking the panels costs more than the arithmetic. There each row's
-    `products` are listed in `script` instead, as the places of the sum and of its two factors.
+    On a small or narrow model, walking the panels costs more than the arithmetic. It has no `tasks`;
+    each row's `products` are listed in `script`, as the places of the sum and of its two factors.
     """
 
     bounds: Indices
     names: Indices
     column: Indices
     panels: Indices
-    sources: Graph
-    place: Indices
-    extent: Indices
     home: Indices
-    products: Indices
-    script: Indices
-    tasks: Tasks
+    sources: Graph = Graph(_NOTHING, _NOTHING)
+    place: Indices = _NOTHING
+    extent: Indices = _NOTHING
+    tasks: Tasks = Tasks(_NOTHING, _NOTHING)
+    products: Indices = _NOTHING
+    script: Indices = _NOTHING.reshape(0, 3)
 
 
 def elimination_tree(neighbours: Graph, order: Indices, most_entries: float) -> Tree | None:
     """The tree of `order`, rearranged subtree by subtree, or None if the fill is too large."""
     size = len(order)
     parent, length = blank(size), np.zeros(size, np.uint32)
-    if _grow(neighbours, order, _inverse(order), parent, length, blank(size), most_entries) < 0:
+    if _grow(neighbours, order, inverse(order), parent, length, blank(size), most_entries) < 0:
         return None
     place = blank(size)
     _postorder(parent, place, np.ones(size, np.uint32))
-    old = _inverse(place)
+    old = inverse(place)
     return Tree(order[old], np.append(place, NONE)[np.minimum(parent[old], size)], length[old])
-
-
-def _inverse(permutation: Indices) -> Indices:
-    inverse = np.empty_like(permutation)
-    inverse[permutation] = np.arange(len(permutation))
-    return inverse
 
 
 @kernel
@@ -130,22 +126,17 @@ def find_fill(neighbours: Graph, tree: Tree, pattern: Pattern) -> Fill:
     bounds = offsets(length[starts])
     lists = Graph(bounds, np.empty(bounds[-1], np.uint32))
     above = np.append(panel_of, NONE)[np.minimum(parent[panels[1:] - 1], len(rows))]
-    _list_columns(neighbours, order, panel_of[_inverse(order)], panels, above, lists, bounds.copy())
+    _list_columns(neighbours, order, panel_of[inverse(order)], panels, above, lists, bounds.copy())
     names = bounds[panel_of] + (rows - panels[panel_of])
-    scripted = length * (tree.work <= _LONGEST_SCRIPT)
-    products = offsets(scripted * scripted)
-    fill = Fill(
-        offsets(length),
-        names,
-        lists.target,
-        panels,
-        *_sources(lists, panel_of),
-        np.empty_like(pattern.column),
-        products,
-        np.empty((products[-1], 3), np.uint32),
-        tasks(above, np.add.reduceat(np.square(length + 20.0), panels[:-1])),
-    )
-    _find_homes(pattern, fill)
+    fill = Fill(offsets(length), names, lists.target, panels, np.empty_like(pattern.column))
+    if tree.work <= max(_LONGEST_SCRIPT, _SCRIPT_PER_ROW * len(rows)):
+        products = offsets(length * length)
+        fill = fill._replace(products=products, script=np.empty((products[-1], 3), np.uint32))
+    else:
+        sources, place, extent = _sources(lists, panel_of)
+        jobs = tasks(above, np.add.reduceat(np.square(length + 20.0), panels[:-1]))
+        fill = fill._replace(sources=sources, place=place, extent=extent, tasks=jobs)
+    threads.in_shares(len(pattern.column), len(rows), _find_homes, pattern, fill)
     return fill
 
 
@@ -163,9 +154,9 @@ def _sources(lists: Graph, panel_of: Indices) -> tuple[Graph, Indices, Indices]:
 
 
 @kernel
-def _find_homes(pattern: Pattern, fill: Fill) -> None:
+def _find_homes(pattern: Pattern, fill: Fill, first: int, stop: int) -> None:
     size = fill.bounds[-1]
-    for row in short(0, len(fill.names)):
+    for row in short(first, stop):
         fill.home[pattern.bounds[row]] = 2 * (size + row) + 1
         for entry in short(pattern.outer[row], pattern.bounds[row + 1]):
             fill.home[entry] = 2 * (size + row)
@@ -194,6 +185,10 @@ def _home(fill: Fill, row: int, column: int) -> int:
     """Where the factors keep an entry off the diagonal."""
     early, late = min(row, column), max(row, column)
     low, high = 0, int(np.int64(fill.bounds[early + 1] - fill.bounds[early]))
+    # In a band or a full matrix, no column between the two is missing.
+    gap = int(np.int64(late) - np.int64(early))
+    if gap <= high and fill.column[index(fill.names[early] + gap - 1)] == late:
+        low, high = gap - 1, gap
     while high - low > 1:
         middle = (low + high) // 2
         if fill.column[fill.names[early] + middle] <= late:

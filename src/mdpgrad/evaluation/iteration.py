@@ -1,14 +1,17 @@
-"""Solves on a chain by Gauss-Seidel sweeps, accelerated by BiCGSTAB, from the last solution."""
+"""Solves on a chain by BiCGSTAB with symmetric Gauss-Seidel sweeps, from the last solution.
+
+Each row is divided by its outflow, so the matrix is I - L - U. By Eisenstat's trick, a product with
+(I - L)^-1 (I - L - U) (I - U)^-1 takes one substitution each way, and so reads each entry once.
+"""
 
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from mdpgrad.arrays import ROUNDOFF, Floats, Indices
-from mdpgrad.compiled import count, helper, index, kernel, short, span, threads
+from mdpgrad.arrays import ROUNDOFF, Floats
+from mdpgrad.compiled import count, helper, index, kernel, short, threads
 from mdpgrad.compiled.vectors import dot, largest
 from mdpgrad.evaluation.chain import Chain, Pattern
-from mdpgrad.structure.graph import Graph, reverse_with_edges
 
 #: Residuals are driven down to this share of the solution's size.
 _GOAL = 64 * ROUNDOFF
@@ -16,148 +19,166 @@ _ROUNDS, _STEPS_PER_ROUND = 50, 200
 
 
 class System(NamedTuple):
-    """The equations x = (source + M x) * `inverse_outflow`, where M's diagonal is zero."""
+    """The equations x = source + M x, where M is the chain or, if `transposed`, its transpose."""
 
-    graph: Graph
+    pattern: Pattern
     entry: Floats
-    inverse_outflow: Floats
-    backwards: bool
+    transposed: bool
 
 
 class Iteration(NamedTuple):
-    """The chain's transpose, the entry that each of its entries copies, and room for vectors."""
+    """Room for the vectors of both solves. In the pattern, earlier rows count as `outer`."""
 
-    transpose: Graph
-    origin: Indices
-    entry: Floats
-    inverse_outflow: Floats
+    outflow: Floats
     vectors: Floats
     terms: int
 
     @classmethod
     def on(cls, pattern: Pattern, longest_sum: int) -> Self:
         """`longest_sum` bounds the roundings in one entry of the chain."""
-        size = len(pattern.row)
-        transpose, origin = reverse_with_edges(Graph(pattern.bounds, pattern.column), size)
-        terms = longest_sum + int(np.diff(pattern.bounds).max())
-        vectors = np.zeros((2, 7, size))
-        return cls(transpose, origin, np.zeros(len(origin)), np.zeros(size), vectors, terms)
+        size, terms = len(pattern.row), longest_sum + int(np.diff(pattern.bounds).max()) + 3
+        return cls(np.zeros(size), np.zeros((2, 7, size)), terms)
 
     def prepare(self, chain: Chain) -> None:
-        """Sum each row's outflow, which takes the place of 1 minus its diagonal."""
-        _sum_outflows(self, chain, 0, len(self.inverse_outflow))
+        """Divide each row by its outflow, which takes the place of 1 minus its diagonal."""
+        _scale(self, chain, 0, len(self.outflow))
 
     def prepare_on_threads(self, chain: Chain) -> None:
         """The same, on every core."""
-        threads.in_shares(len(self.entry), len(self.inverse_outflow), _sum_outflows, self, chain)
+        threads.in_shares(len(chain.entry), len(self.outflow), _scale, self, chain)
 
-    def pull(self, chain: Chain, source: Floats, x: Floats) -> float:
+    def pull(self, chain: Chain, source: Floats, x: Floats, enough: float) -> float:
         """Solve x = source + M x, and bound the largest residual, its rounding included."""
-        graph = Graph(chain.pattern.bounds, chain.pattern.column)
-        system = System(graph, chain.entry, self.inverse_outflow, False)
-        residual = _solve(system, source, x, self.vectors[0])
-        return residual + 2 * self.terms * ROUNDOFF * largest(x)
+        scaled, residual = self.vectors[0, 6], self.vectors[0, 0]
+        for row in count(len(x)):
+            scaled[row] = source[row] / self.outflow[row]
+        _solve(System(chain.pattern, chain.entry, False), scaled, x, self.vectors[0], enough)
+        for row in count(len(x)):
+            residual[row] *= self.outflow[row]
+        return largest(residual) + 2 * self.terms * ROUNDOFF * largest(x)
 
     def push(self, chain: Chain, source: Floats, x: Floats) -> float:
         """Solve x = source + M' x, and return the sum of the residuals' sizes."""
-        for entry in short(0, len(self.entry)):
-            self.entry[entry] = chain.entry[self.origin[entry]]
-        system = System(self.transpose, self.entry, self.inverse_outflow, True)
-        _solve(system, source, x, self.vectors[1])
-        total = 0.0
+        entering, total = self.vectors[1, 6], 0.0
+        _solve(System(chain.pattern, chain.entry, True), source, entering, self.vectors[1], 0.0)
         for row in count(len(x)):
             total += abs(self.vectors[1, 0, row])
-            x[row] = max(x[row], source[row])
+            x[row] = max(entering[row] / self.outflow[row], source[row])
         return total
 
 
 @kernel
-def _sum_outflows(solver: Iteration, chain: Chain, first: int, stop: int) -> None:
+def _scale(solver: Iteration, chain: Chain, first: int, stop: int) -> None:
     bounds = chain.pattern.bounds
     for row in short(first, stop):
-        chain.entry[bounds[row]], outflow = 0.0, chain.stop[row]
-        for entry in span(bounds, row):
+        outflow = chain.stop[row]
+        for entry in short(bounds[row] + 1, bounds[row + 1]):
             outflow += chain.entry[entry]
-        solver.inverse_outflow[row] = 1 / outflow
+        solver.outflow[row], inverse = outflow, 1 / outflow
+        for entry in short(bounds[row] + 1, bounds[row + 1]):
+            chain.entry[entry] *= inverse
 
 
 @helper
-def _row_sum(system: System, row: int, x: Floats) -> float:
-    total = 0.0
-    for entry in span(system.graph.bounds, row):
-        total += system.entry[entry] * x[system.graph.target[entry]]
-    return total
+def _add_row(system: System, row: int, first: int, stop: int, x: Floats, sums: Floats) -> None:
+    """sums += M x, for a range of the entries in one row of the chain."""
+    column = system.pattern.column
+    if system.transposed:
+        here = x[row]
+        for entry in short(first, stop):
+            sums[column[entry]] += system.entry[entry] * here
+    else:
+        total = sums[row]
+        for entry in short(first, stop):
+            total += system.entry[entry] * x[column[entry]]
+        sums[row] = total
 
 
 @kernel
-def _sweep(system: System, source: Floats, x: Floats, change: Floats) -> None:
-    """Sweep over x in place, successors first, and note how far each entry fell."""
+def _substitute(system: System, lower: bool, x: Floats) -> None:
+    """x = (I - L)^-1 x if `lower`, and else (I - U)^-1 x."""
+    bounds, outer = system.pattern.bounds, system.pattern.outer
+    earlier = lower != system.transposed
+    first, stop, skip = (outer, bounds[1:], 0) if earlier else (bounds[:-1], outer, 1)
     for turn in short(0, len(x)):
-        row = index(len(x) - 1 - turn) if system.backwards else turn
-        new = (source[row] + _row_sum(system, row, x)) * system.inverse_outflow[row]
-        x[row], change[row] = new, x[row] - new
+        row = turn if lower else index(len(x) - 1 - turn)
+        _add_row(system, row, index(first[row] + skip), stop[row], x, x)
 
 
 @helper
-def _apply(system: System, nothing: Floats, x: Floats, scratch: Floats, result: Floats) -> None:
-    """result = (I - G) x, where G is a sweep with no source."""
-    for row in count(len(x)):
-        scratch[row] = x[row]
-    _sweep(system, nothing, scratch, result)
+def _apply(system: System, y: Floats, x: Floats, result: Floats) -> None:
+    """x = (I - U)^-1 y, and result = (I - L)^-1 (I - L - U) x."""
+    for row in count(len(y)):
+        x[row] = y[row]
+    _substitute(system, False, x)
+    for row in count(len(y)):
+        result[row] = y[row] - x[row]
+    _substitute(system, True, result)
+    for row in count(len(y)):
+        result[row] += x[row]
 
 
 @kernel
-def _solve(system: System, source: Floats, x: Floats, vectors: Floats) -> float:
-    """Improve x until its residual, left in the first vector, is rounding or stops falling."""
-    residual, before = vectors[0], np.inf
+def _solve(system: System, source: Floats, x: Floats, vectors: Floats, enough: float) -> None:
+    """Improve x until its residual, left in the first vector, is `enough` or stops falling."""
+    bounds, residual, before = system.pattern.bounds, vectors[0], np.inf
     if not largest(x) < np.inf:
         for row in count(len(x)):
             x[row] = 0.0
-    for attempt in range(_ROUNDS):
-        _correct(system, source, x, vectors)
+    for attempt in range(_ROUNDS + 1):
+        for row in count(len(x)):
+            residual[row] = source[row] - x[row]
         for row in short(0, len(x)):
-            inflow = source[row] + _row_sum(system, row, x)
-            residual[row] = inflow - x[row] / system.inverse_outflow[row]
-        size = largest(residual)
-        if size <= _GOAL * largest(x) or (attempt > 2 and not size < before):
-            break
+            _add_row(system, row, index(bounds[row] + 1), bounds[row + 1], x, residual)
+        size, rounding = largest(residual), _GOAL * largest(x)
+        # The sum into a hub has too many terms to get as close as that.
+        stalled = not size < before / 2 and size < 100 * rounding
+        hopeless = attempt == _ROUNDS or (attempt > 3 and not size < before)
+        if size <= max(enough, rounding) or stalled or hopeless:
+            return
         before = size
-    return size
+        _correct(system, x, vectors, enough)
 
 
 @helper
-def _correct(system: System, source: Floats, x: Floats, vectors: Floats) -> None:
-    """One round of BiCGSTAB toward the sweep's fixed point."""
-    r, shadow, p, v, t = vectors[0], vectors[1], vectors[2], vectors[3], vectors[4]
-    scratch, nothing = vectors[5], vectors[6]
-    for row in count(len(x)):
-        scratch[row] = x[row]
-    _sweep(system, source, scratch, r)
-    scale = largest(r)
-    if scale == 0:
-        return
+def _correct(system: System, x: Floats, vectors: Floats, enough: float) -> None:
+    """One round of BiCGSTAB on the residual in the first vector."""
+    r, shadow, p, v, t, move = (
+        vectors[0],
+        vectors[1],
+        vectors[2],
+        vectors[3],
+        vectors[4],
+        vectors[5],
+    )
+    _substitute(system, True, r)
     # Inner products of unscaled vectors would overflow or vanish at extreme reward scales.
+    scale = largest(r)
     for row in count(len(x)):
-        r[row] = shadow[row] = p[row] = -r[row] / scale
+        r[row] = shadow[row] = p[row] = r[row] / scale
     rho = dot(shadow, r)
+
     for _ in range(_STEPS_PER_ROUND):
-        if scale * largest(r) <= _GOAL / 4 * largest(x):
-            break
-        _apply(system, nothing, p, scratch, v)
+        _apply(system, p, move, v)
         alpha = rho / dot(shadow, v)
-        if not abs(alpha) < np.inf:
-            break
-        for row in count(len(x)):
-            x[row] += scale * alpha * p[row]
-            r[row] -= alpha * v[row]
-        _apply(system, nothing, r, scratch, t)
+        if not abs(alpha) < np.inf or _advance(x, move, r, v, alpha, scale, enough):
+            return
+        _apply(system, r, move, t)
         omega = dot(t, r) / dot(t, t)
-        if not 0 < abs(omega) < np.inf:
-            break
-        for row in count(len(x)):
-            x[row] += scale * omega * r[row]
-            r[row] -= omega * t[row]
+        if not 0 < abs(omega) < np.inf or _advance(x, move, r, t, omega, scale, enough):
+            return
         previous, rho = rho, dot(shadow, r)
         beta = rho / previous * alpha / omega
         for row in count(len(x)):
             p[row] = r[row] + beta * (p[row] - omega * v[row])
+
+
+@helper
+def _advance(
+    x: Floats, move: Floats, r: Floats, effect: Floats, step: float, scale: float, enough: float
+) -> bool:
+    """Take a step, and say whether that was the last one needed."""
+    for row in count(len(x)):
+        x[row] += scale * step * move[row]
+        r[row] -= step * effect[row]
+    return 2 * scale * largest(r) <= max(enough, _GOAL * largest(x))

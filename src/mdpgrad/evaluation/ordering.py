@@ -4,10 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpgrad.arrays import NONE, Indices, Mask, indices
+from mdpgrad.arrays import NONE, Indices, Mask, indices, inverse
 from mdpgrad.compiled import kernel, short, span
 from mdpgrad.structure.components import Components
 from mdpgrad.structure.graph import Graph, blank, reverse, spread
+
+#: Levels up to this wide fill in too little to pay for a better order.
+_NARROW = 6
 
 
 class Survey(NamedTuple):
@@ -85,25 +88,31 @@ def _search(graph: Graph, blocks: Components, hubs: Mask, order: Indices, depth:
 
 def fill_reducing_order(found: Survey, blocks: Components) -> Indices:
     """Level by level where the levels are narrow or full already, else by minimum degree."""
-    graph, hubs = found.neighbours, found.hubs
-    if found.width <= max(3, len(graph.target) / max(int((np.diff(graph.bounds) > 0).sum()), 1)):
-        return found.order
-    rank = _minimum_degree(graph, hubs).astype(np.int64) + hubs * graph.size
-    return indices(np.argsort(blocks.label.astype(np.int64) * 2 * graph.size + rank))
+    graph, order = found.neighbours, found.order.copy()
+    linked = np.diff(graph.bounds) > 0
+    if found.width <= max(_NARROW, len(graph.target) / max(int(linked.sum()), 1)):
+        return order
+    # Hubs, on which minimum degree is quadratic, keep their places; so do states on no cycle.
+    chosen = linked & ~found.hubs
+    nodes = indices(np.flatnonzero(chosen))
+    if len(nodes):
+        ranked = nodes[inverse(_minimum_degree(graph, nodes))]
+        order[chosen[order]] = ranked[np.argsort(blocks.label[ranked], kind="stable")]
+    return order
 
 
-def _minimum_degree(graph: Graph, hubs: Mask) -> Indices:
-    """Each node's place in SuperLU's ordering. An incomplete LU that drops all is the way in."""
+def _minimum_degree(graph: Graph, nodes: Indices) -> Indices:
+    """Each one's place in SuperLU's ordering. An incomplete LU that drops all is the way in."""
     from scipy.sparse import csc_array
     from scipy.sparse.linalg import spilu
 
-    bounds = np.zeros(graph.size + 1, np.int32)
-    rows = np.empty(graph.size + len(graph.target) // 2, np.int32)
-    _triangle(graph, hubs, bounds.view(np.uint32), rows.view(np.uint32))
+    bounds, number = np.zeros(len(nodes) + 1, np.int32), blank(graph.size)
+    rows = np.empty(len(nodes) + len(graph.target) // 2, np.int32)
+    _triangle(graph, nodes, number, bounds.view(np.uint32), rows.view(np.uint32))
     entries = np.full(bounds[-1], 1e-30)
     entries[bounds[:-1]] = 1
     factors = spilu(
-        csc_array((entries, rows[: bounds[-1]], bounds), shape=(graph.size, graph.size)),
+        csc_array((entries, rows[: bounds[-1]], bounds), shape=(len(nodes), len(nodes))),
         drop_tol=1,
         fill_factor=1,
         permc_spec="MMD_AT_PLUS_A",
@@ -116,15 +125,16 @@ def _minimum_degree(graph: Graph, hubs: Mask) -> Indices:
 
 
 @kernel
-def _triangle(graph: Graph, hubs: Mask, bounds: Indices, rows: Indices) -> None:
-    """The diagonal and what lies above it, without hubs, on which minimum degree is quadratic."""
+def _triangle(
+    graph: Graph, nodes: Indices, number: Indices, bounds: Indices, rows: Indices
+) -> None:
+    """The diagonal and what lies above it, among these nodes."""
     size = 0
-    for node in short(0, len(hubs)):
-        rows[size] = node
+    for column in short(0, len(nodes)):
+        rows[size] = number[nodes[column]] = column
         size += 1
-        for edge in span(graph.bounds, node):
-            target = graph.target[edge]
-            if target < node and not (hubs[node] or hubs[target]):
-                rows[size] = target
+        for edge in span(graph.bounds, nodes[column]):
+            if number[graph.target[edge]] != NONE:
+                rows[size] = number[graph.target[edge]]
                 size += 1
-        bounds[node + 1] = size
+        bounds[column + 1] = size

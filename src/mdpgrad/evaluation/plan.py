@@ -1,15 +1,19 @@
 """Decides, once for a model, how its policies are solved."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
-from mdpgrad.arrays import NONE, Indices, Mask, owners
+import numpy as np
+
+from mdpgrad.arrays import NONE, Indices, Mask
+from mdpgrad.compiled.threads import WORTH_SHARING
 from mdpgrad.evaluation.chain import Pattern, lay_out
 from mdpgrad.evaluation.fill import Fill, elimination_tree, find_fill
 from mdpgrad.evaluation.ordering import fill_reducing_order, survey
 from mdpgrad.model.dynamics import Dynamics
-from mdpgrad.structure.components import Components, components, recurrent_classes
+from mdpgrad.structure.components import Components, absorbing, closed_classes, components
 from mdpgrad.structure.graph import Graph, state_graph
 
 #: Factors with more entries than this, at 16 bytes each, are never made.
@@ -17,7 +21,9 @@ _MOST_ENTRIES = 4e8
 #: Elimination is exact, so it is chosen wherever it takes only this many multiplications.
 _NEGLIGIBLE_WORK = 2e7
 #: An entry read in a sweep costs about this many multiplications in a panel.
-_SWEEP_COST = 8
+_SWEEP_COST = 12
+#: This many sweeps cost less than finding out what elimination would cost.
+_FEW_SWEEPS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,32 +36,47 @@ class Layout:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """How to solve on the positive policies of `model`, whose `pinned` states are worth 0."""
+    """How to solve on the positive policies of `model`, whose `pinned` states are worth 0.
+
+    Iteration is known to take at most `sweeps`. `searched` is the graph of the moves out of
+    unpinned states with its blocks, if those are at hand.
+    """
 
     model: Dynamics
     pinned: Mask
     classes: Indices | None = None
+    sweeps: float = math.inf
+    searched: tuple[Graph, Components] | None = None
 
     @classmethod
     def of(cls, model: Dynamics) -> Self:
         """Pin the terminal states and, at discount 1, all recurrent ones."""
         if model.discount < 1:
-            return cls(model, model.first[1:] == model.first[:-1])
-        classes = recurrent_classes(model)
-        return cls(model, classes != NONE, classes)
+            return cls(model, model.terminal, sweeps=most_sweeps(model))
+        graph = state_graph(model)
+        blocks = components(graph)
+        classes = closed_classes(model, graph, blocks.label)
+        pinned = classes != NONE
+        same = not np.diff(graph.bounds)[pinned].any()
+        return cls(model, pinned, classes, searched=(graph, blocks) if same else None)
 
     @cached_property
     def closed(self) -> Mask:
         """The pairs of the pinned states."""
-        return self.pinned[owners(self.model.first)]
+        return np.repeat(self.pinned, np.diff(self.model.first))
 
     @cached_property
     def cheapest(self) -> Layout:
         """The layout of least predicted cost."""
-        graph, blocks = self._graph()
-        return self._eliminating(graph, blocks, thrifty=True) or Layout(
-            lay_out(self.model, graph, blocks, blocks.members, self.pinned), None
-        )
+        if self.sweeps <= _FEW_SWEEPS:
+            graph = state_graph(self.model, ~self.closed)
+            order = np.arange(graph.size, dtype=np.uint32)
+        else:
+            graph, blocks = self._graph()
+            if layout := self._eliminating(graph, blocks, thrifty=True):
+                return layout
+            order = blocks.members
+        return Layout(lay_out(self.model, graph, None, order, self.pinned), None)
 
     @cached_property
     def direct(self) -> Layout | None:
@@ -65,15 +86,19 @@ class Plan:
         return self._eliminating(*self._graph(), thrifty=False)
 
     def _graph(self) -> tuple[Graph, Components]:
+        if self.searched:
+            return self.searched
         graph = state_graph(self.model, ~self.closed)
         return graph, components(graph)
 
     def _eliminating(self, graph: Graph, blocks: Components, thrifty: bool) -> Layout | None:
         found = survey(graph, blocks)
-        # On models from grids to random graphs, a solve took 30 sweeps and a few per level.
-        sweeps = 2 * (30 + 3 * found.depth)
+        # On models from grids to random graphs, a solve took 20 sweeps and two per level.
+        sweeps = 2 * min(20 + 2 * found.depth, self.sweeps)
         budget = max(_NEGLIGIBLE_WORK, _SWEEP_COST * sweeps * (len(graph.target) + 4 * graph.size))
-        if found.width**2 > _MOST_ENTRIES or (thrifty and found.width**3 / 3 > budget):
+        # Where there are many levels, several of them fill in, not only the widest.
+        least_work = found.width**3 * max(1 / 3, min(found.depth / 16, 5))
+        if found.width**2 > _MOST_ENTRIES or (thrifty and least_work > budget):
             return None
         order = fill_reducing_order(found, blocks)
         tree = elimination_tree(found.neighbours, order, _MOST_ENTRIES)
@@ -81,3 +106,19 @@ class Plan:
             return None
         pattern = lay_out(self.model, graph, blocks, tree.order, self.pinned)
         return Layout(pattern, find_fill(found.neighbours, tree, pattern))
+
+
+def most_sweeps(model: Dynamics) -> float:
+    """What the discount allows iteration to take, as a power of 2; or infinity, for no promise.
+
+    Iteration errs relative to the largest value. So small models, and those whose values can be
+    tiny because some rewards are, get no promise that would steer them away from elimination.
+    """
+    if model.discount == 1 or len(model.successor) < WORTH_SHARING:
+        return math.inf
+    sizes = abs(model.reward)
+    idle = np.diff(model.first)[absorbing(model)].sum()
+    if np.count_nonzero(sizes <= 1e-9 * sizes.max()) > idle:
+        return math.inf
+    condition = (1 + model.discount) / (1 - model.discount)
+    return float(2 ** math.ceil(math.log2(6.5 * math.sqrt(condition))))

@@ -1,15 +1,18 @@
 """Dense and sparse matrices for kernels, and the reading of a user's features."""
 
+import itertools
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from mdpgrad.arrays import Floats, Indices, frozen, indices
-from mdpgrad.compiled import count, generic, index, lanes, short, span
+from mdpgrad.compiled import count, generic, helper, index, lanes, short, span
 from mdpgrad.compiled.elements import for_floats_only
 from mdpgrad.errors import ModelError
 from mdpgrad.model.checks import as_floats
 from mdpgrad.model.pairs import Pairs
+
+_STRIP = 4 * lanes.WIDTH
 
 
 class Matrix(Protocol):
@@ -26,10 +29,14 @@ times, column = generic(Matrix.times), generic(Matrix.column)
 
 
 class Dense(NamedTuple):
-    """Stored by columns of `height`, so that products vectorise without reordering their sums."""
+    """Stored in strips of `height` rows, each by columns.
+
+    A product then reads memory in order, and vectorises without reordering its sums.
+    """
 
     entries: Floats
     height: int
+    width: int
 
     def times(self, vector: Floats, result: Floats) -> None:
         if _times_in_registers(self, vector, result):
@@ -39,35 +46,38 @@ class Dense(NamedTuple):
         for group in short(0, (len(result) + 2) // 3):
             top = index(3 * group)
             middle, bottom = min(index(top + 1), last), min(index(top + 2), last)
+            first, second, third = _start(self, top), _start(self, middle), _start(self, bottom)
             a = b = c = 0.0
             for number in short(0, len(vector)):
-                weight, start = vector[number], index(number * self.height)
-                a += weight * self.entries[start + top]
-                b += weight * self.entries[start + middle]
-                c += weight * self.entries[start + bottom]
+                weight, offset = vector[number], index(number * self.height)
+                a += weight * self.entries[first + offset]
+                b += weight * self.entries[second + offset]
+                c += weight * self.entries[third + offset]
             result[top], result[middle], result[bottom] = a, b, c
 
     def column(self, number: int, result: Floats) -> None:
         for row in count(len(result)):
-            result[row] = self.entries[index(number * self.height) + row]
+            result[row] = self.entries[_start(self, row) + index(number * self.height)]
+
+
+@helper
+def _start(matrix: Dense, row: int) -> Any:
+    """Where a row's first entry lies."""
+    within = index(row) % index(_STRIP)
+    return (index(row) - within) * index(matrix.width) + within
 
 
 @for_floats_only(lambda matrix, vector, result: result.dtype)
 def _times_in_registers(matrix: Dense, vector: Floats, result: Floats) -> bool:
-    """The same sums for 32 rows at a time."""
+    """The same sums for a whole strip at a time."""
     width = lanes.WIDTH
-    for group in short(0, (len(result) + 4 * width - 1) // (4 * width)):
-        top = 4 * width * np.int64(group)
-        left = len(result) - top
-        n0, n1, n2, n3 = (
-            left,
-            max(left - width, 0),
-            max(left - 2 * width, 0),
-            max(left - 3 * width, 0),
-        )
+    for strip in short(0, (len(result) + _STRIP - 1) // _STRIP):
+        top = _STRIP * np.int64(strip)
+        n0 = len(result) - top
+        n1, n2, n3 = max(n0 - width, 0), max(n0 - 2 * width, 0), max(n0 - 3 * width, 0)
         a = b = c = d = 0.0
         for number in short(0, len(vector)):
-            weight, at = vector[number], number * matrix.height + top
+            weight, at = vector[number], top * matrix.width + number * matrix.height
             a += weight * lanes.load(matrix.entries, at, n0)
             b += weight * lanes.load(matrix.entries, at + width, n1)
             c += weight * lanes.load(matrix.entries, at + 2 * width, n2)
@@ -103,11 +113,11 @@ class Sparse(NamedTuple):
 def packed(matrix: Any) -> Matrix:
     """A NumPy or SciPy matrix, for kernels."""
     if isinstance(matrix, np.ndarray):
-        rows, columns = matrix.shape
-        height = rows + -rows % lanes.WIDTH * (rows > 4 * lanes.WIDTH)
-        entries = lanes.aligned(height * columns)
-        entries.reshape(-1, height)[:, :rows] = matrix.T
-        return Dense(frozen(entries), height)
+        height, width = min(len(matrix), _STRIP), matrix.shape[1]
+        entries = lanes.aligned(-(-len(matrix) // height) * height * width)
+        for top, strip in zip(itertools.count(0, height), entries.reshape(-1, width, height)):
+            strip[:, : len(matrix) - top] = matrix[top : top + height].T
+        return Dense(frozen(entries), height, width)
     matrix = matrix.tocsc()
     parts = indices(matrix.indptr), indices(matrix.indices), matrix.data.astype(float)
     return Sparse._make(map(frozen, parts))

@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
-from mdpgrad.arrays import Floats, Indices
+import numpy as np
+
+from mdpgrad.arrays import Floats, Indices, Mask
 
 
 class Dynamics(NamedTuple):
@@ -25,3 +27,8 @@ class Dynamics(NamedTuple):
     def n_states(self) -> int:
         """The number of states."""
         return len(self.first) - 1
+
+    @property
+    def terminal(self) -> Mask:
+        """The states that have no pair."""
+        return np.asarray(self.first[1:] == self.first[:-1])

@@ -1,9 +1,9 @@
 """The model."""
 
 import copy
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -20,8 +20,6 @@ from mdpgrad.model.pairs import Pairs
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
-
-Fact = TypeVar("Fact")
 
 
 class MDP:
@@ -50,9 +48,10 @@ class MDP:
     #: Whether a policy that may never end is worth the worst infinity.
     _must_end: bool
     _longest_row: int
-    _facts: dict[Hashable, Any]
-    #: Idle evaluators that are bound to this very model.
-    _benches: list[Any]
+    #: The plans for evaluating policies, which all copies share.
+    _plans: dict[Hashable, Any]
+    #: What is bound to this very model.
+    _own: dict[str, Any]
 
     def __init__(
         self,
@@ -105,7 +104,7 @@ class MDP:
         start = self.initial if initial is None else _read_initial(self._pairs.states, initial)
         changed = copy.copy(self)
         vars(changed).update(
-            initial=start, _outcomes=outcomes, _dynamics=dynamics, _facts=self._facts, _benches=[]
+            initial=start, _outcomes=outcomes, _dynamics=dynamics, _plans=self._plans, _own={}
         )
         if rewards is not None:
             vars(changed).update(_reward_models={})
@@ -182,14 +181,8 @@ class MDP:
         """Turns the user's units into rewards, and back."""
         return 0.0 - amounts if self.minimize else amounts
 
-    def _fact(self, key: Hashable, find: Callable[[], Fact]) -> Fact:
-        """Something that depends on the transitions alone, found once for all copies."""
-        if key not in self._facts:
-            self._facts[key] = find()
-        return cast(Fact, self._facts[key])
-
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_facts": {}, "_benches": []}
+        return {**vars(self), "_plans": {}, "_own": {}}
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"a model is immutable; use replace() to change {name}")
@@ -228,8 +221,8 @@ def assemble(
         _dynamics=outcomes.dynamics(pairs.first, -1.0 if minimize else 1.0, discount),
         _must_end=must_end,
         _longest_row=int(np.diff(outcomes.bounds).max(initial=0)),
-        _facts={},
-        _benches=[],
+        _plans={},
+        _own={},
     )
     return mdp
 

@@ -44,6 +44,11 @@ class Pairs:
         """`(S, A)`."""
         return len(self.states), len(self.actions)
 
+    @property
+    def is_full(self) -> bool:
+        """Whether every state has every action."""
+        return len(self) == len(self.states) * len(self.actions)
+
     @cached_property
     def state(self) -> Indices:
         """The state of each pair."""
@@ -62,15 +67,20 @@ class Pairs:
     @property
     def uniform(self) -> Floats:
         """The probability of each pair under the uniform policy."""
-        counts = np.diff(self.first)
-        return np.repeat(1 / np.maximum(counts, 1), counts)
+        return self.spread(1 / np.maximum(np.diff(self.first), 1))
 
     def checked_floor(self, floor: Any) -> float:
         """A least probability that every state can give to all of its actions."""
         return number(floor, "floor", 0, 1 / np.diff(self.first).max(initial=1))
 
+    def spread(self, entries: Floats) -> Floats:
+        """One entry per state, repeated for each of its pairs."""
+        return np.repeat(entries, np.diff(self.first))
+
     def table(self, entries: NDArray[Any], fill: float = 0) -> NDArray[Any]:
         """One entry per pair, laid out as `(S, A)`."""
+        if self.is_full:
+            return entries.reshape(self.shape).copy()
         table = np.full(self.shape, fill, dtype=entries.dtype)
         table.reshape(-1)[self.cells] = entries
         return table

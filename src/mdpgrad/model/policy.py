@@ -20,8 +20,8 @@ def read_policy(pairs: Pairs, policy: Any) -> Floats:
     if isinstance(policy, str) and policy == "uniform":
         return pairs.uniform
     table = _from_dict(pairs, policy) if isinstance(policy, Mapping) else _from_array(pairs, policy)
-    weights = table.reshape(-1)[pairs.cells]
-    if len(pairs) < table.size:
+    weights = table.flatten() if pairs.is_full else table.reshape(-1)[pairs.cells]
+    if not pairs.is_full:
         stray = (table != 0) & ~pairs.terminal[:, None]
         stray.reshape(-1)[pairs.cells] = False
         if stray.any():

@@ -17,8 +17,9 @@ def around(problem: Problem, values: Floats, choice: Indices) -> Bounds:
     """Bounds that are `values` plus a constant or, at discount 1, times one. Else infinite."""
     up, down = repairs(problem, values, choice)
     if problem.model.discount < 1:
-        acting = problem.model.first[1:] > problem.model.first[:-1]
-        lower, upper = values - np.where(acting, down, 0), values + np.where(acting, up, 0)
+        idle = problem.absorbing()
+        lower, upper = values - down, values + up
+        lower[idle] = upper[idle] = 0
     elif up < 1 and down < 0.5:
         lower, upper = values / (1 - down), values / (1 + up)
     else:

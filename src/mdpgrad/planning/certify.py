@@ -10,6 +10,7 @@ from mdpgrad.errors import PrecisionError
 from mdpgrad.evaluation.evaluate import Evaluation, evaluate
 from mdpgrad.evaluation.results import PolicyResult, start_mean
 from mdpgrad.model.mdp import MDP
+from mdpgrad.planning.certificate import around
 from mdpgrad.planning.mixtures import mixed
 from mdpgrad.planning.optimum import optimum
 from mdpgrad.planning.problem import Problem, Tolerance
@@ -63,10 +64,13 @@ def certify(mdp: MDP, policy: Any, *, rtol: float = 1e-9, atol: float | None = N
             raise
         best = error.result
     values = mdp._signed(own.values)
-    moving = np.isfinite(values) & (own.transient | (mdp.discount < 1))
+    moving = np.isfinite(values) & (mdp.discount < 1 or own.transient)
     chain = _chain(own, moving)
     tolerance = Tolerance(default_atol(mdp) if atol is None else atol, rtol)
-    found, _ = optimum(chain, Policies.ANYWHERE, tolerance)
+    only = np.where(chain.model.terminal, NONE, chain.model.first[:-1])
+    found = around(chain, np.where(moving, values, 0), only)
+    if not tolerance.met(found):
+        found, _ = optimum(chain, Policies.ANYWHERE, tolerance)
     least, most = (np.where(moving, end, values) for end in (found.lower, found.upper))
     low, high = sorted_ends(mdp, best.lower, best.upper)
     lower, upper = (

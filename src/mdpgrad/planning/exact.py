@@ -8,7 +8,7 @@ import numpy as np
 from mdpgrad.arrays import NONE, Floats, Indices
 from mdpgrad.errors import PrecisionError
 from mdpgrad.model.dynamics import Dynamics
-from mdpgrad.planning.policy_iteration import check_ends
+from mdpgrad.planning.policy_iteration import plan_for
 from mdpgrad.planning.problem import Bounds, Problem, Tolerance
 
 MOST_STATES, _MOST_MOVES = 500, 50_000
@@ -41,7 +41,7 @@ class ExactModel:
         """The values of a policy, or `Trapped`."""
         from flint import fmpq_mat
 
-        check_ends(self.model, choice)
+        plan_for(self.model, choice)
         system, source = fmpq_mat(len(choice), len(choice)), fmpq_mat(len(choice), 1)
         for state, pair in enumerate(choice.tolist()):
             system[state, state] = 1

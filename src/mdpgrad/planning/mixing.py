@@ -31,12 +31,14 @@ _WORTH_SHARING = 1_000_000
 def by_mixing(problem: Problem, tolerance: Tolerance) -> Bounds | None:
     """Bounds, unless the model mixes slowly."""
     model, size = problem.model, problem.model.n_states
-    greedy = np.empty(size, np.uint32)
-    forgets = model.discount <= _SHORT_SIGHTED or (model.discount < 1 and _expands(model))
-    if not forgets or not (widest := _best_rewards(model, greedy)):
+    if model.discount == 1 or model.stop.any() or model.terminal.any():
+        return None
+    if not (expands := _expands(model)) and model.discount > _SHORT_SIGHTED:
         return None
     policy, horizon = Policy.on(model), 1 / (1 - model.discount)
+    _best_rewards(model, greedy := np.empty(size, np.uint32))
     policy.adopt(model, greedy)
+    in_place = expands and len(policy.weight) < _WORTH_SHARING
     screened = len(model.successor) >= _WORTH_SCREENING * len(model.reward)
     ceiling, rise = model.reward.copy() if screened else np.zeros(0), 0.0
     seen, values, spare = np.zeros(size), policy.reward.copy(), np.empty(size)
@@ -44,38 +46,44 @@ def by_mixing(problem: Problem, tolerance: Tolerance) -> Bounds | None:
     def back_up(first: int, stop: int) -> tuple[float, float, int]:
         if not screened:
             return improve(model, policy, (SWITCH, 0.0), seen, values, first, stop)
-        listed = np.zeros((_BATCH * widest + _AHEAD + 1, 2), np.uint32)
+        longest = (model.first[_BATCH:] - model.first[:-_BATCH]).max(initial=0) or model.first[-1]
+        listed = np.zeros((longest + _AHEAD + 1, 2), np.uint32)
         return _improve_screened(model, policy, ceiling, rise, seen, values, listed, first, stop)
 
-    aim = float(np.ptp(values)) / 5
+    aim, before = float(np.ptp(values)) / 5, np.inf
+    moving = ~problem.absorbing()
     for _ in range(_MOST_ROUNDS):
-        _settle(policy, model.discount, values, spare, aim)
+        if in_place:
+            settled = _sweep_in_place(policy, model.discount, values, aim)
+        else:
+            settled = _settle(policy, values, spare, aim)
         if screened:
             rise += model.discount * float(np.subtract(values, seen, out=spare).max())
         seen, values = values, seen
         change = Change.over(threads.in_shares(len(model.successor), size, back_up))
         spread, shift = change.high - change.low, (change.low + change.high) / 2 * horizon
-        least = max(seen.min() + shift, -seen.max() - shift, 0) if tolerance.rtol else 0
+        least = abs(seen + shift).min(where=moving, initial=np.inf) if tolerance.rtol else 0
         width = 0 if tolerance.polish else tolerance.atol + tolerance.rtol * least
         enough = max(0.9 * width / horizon, 4 * SWITCH * abs(values[0]))
         if spread <= enough:
             return around(problem, seen + shift, policy.choice)
+        if not (settled or spread < before / 10):
+            return None
+        before = spread
         # The policy's values are needed only as well as the next improvement will disturb them.
         aim = max(enough, spread * min(0.1, change.switched / size / 2))
     return None
 
 
-def _settle(policy: Policy, discount: float, values: Floats, spare: Floats, aim: float) -> None:
-    """Sweep under the policy until the spread is `aim`, or it is time to improve again."""
-    if len(policy.weight) < _WORTH_SHARING:
-        _sweep_in_place(policy, discount, values, aim)
-        return
+def _settle(policy: Policy, values: Floats, spare: Floats, aim: float) -> bool:
+    """Sweep under the policy, and say whether the spread fell to `aim` in the sweeps allowed."""
     job = len(policy.weight), len(values), _sweep, policy
     for _ in range(_SWEEPS_PER_ROUND // 2):
         threads.in_shares(*job, values, spare)
         change = Change.over(threads.in_shares(*job, spare, values))
         if change.high - change.low <= aim:
-            return
+            return True
+    return False
 
 
 @kernel
@@ -90,7 +98,7 @@ def _sweep(
 
 
 @kernel
-def _sweep_in_place(policy: Policy, discount: float, values: Floats, aim: float) -> None:
+def _sweep_in_place(policy: Policy, discount: float, values: Floats, aim: float) -> bool:
     """Gauss-Seidel, which needs half the sweeps once the common change, `drift`, is kept out."""
     size, drift = len(values), 0.0
     for state in short(0, min(size, 256)):
@@ -108,7 +116,8 @@ def _sweep_in_place(policy: Policy, discount: float, values: Floats, aim: float)
         # The states before each one have not seen its change. That is the next sweep's mean.
         drift += discount * unseen / size**2
         if high - low <= 2 * aim:
-            return
+            return True
+    return False
 
 
 @kernel
@@ -175,18 +184,9 @@ def _ball(graph: Graph, queue: Indices, depth: Indices, wanted: int) -> int:
 
 
 @kernel
-def _best_rewards(model: Dynamics, choice: Indices) -> int:
-    """Choose by reward alone, and return the most actions in a state; 0 if an episode can end."""
-    widest = 0
+def _best_rewards(model: Dynamics, choice: Indices) -> None:
     for state in short(0, len(choice)):
-        best, pick, ends = -np.inf, index(0), 0.0
+        best, pick = -np.inf, index(0)
         for pair in span(model.first, state):
             best, pick = max(best, model.reward[pair]), pair if model.reward[pair] > best else pick
-            ends += model.stop[pair]
-        if best == -np.inf or ends > 0:
-            return 0
-        choice[state], widest = (
-            pick,
-            max(widest, int(np.int64(model.first[state + 1] - model.first[state]))),
-        )
-    return widest
+        choice[state] = pick

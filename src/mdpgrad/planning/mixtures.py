@@ -13,7 +13,7 @@ def mixed(problem: Problem, weights: Floats) -> Problem:
     """One pair for each state that has weights: their mixture."""
     used = weights > 0
     part, weights = restrict(problem.model, used), weights[used]
-    acting: Mask = part.first[1:] > part.first[:-1]
+    acting: Mask = ~part.terminal
     bounds = offsets(np.diff(part.first)[acting])
     probability = part.probability * np.repeat(weights, np.diff(part.moves))
     if (

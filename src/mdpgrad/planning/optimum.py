@@ -37,7 +37,7 @@ def optimum(problem: Problem, policies: Policies, tolerance: Tolerance) -> tuple
     if len(model.successor) > HEAVY * model.n_states:
         return search(problem, 0, tolerance)
     # Sweeps are far faster on a copy that is in order and has no self-loops.
-    ends = model.first[1:] == model.first[:-1]
+    ends = model.terminal
     order, depth = _outward(model, reverse(state_graph(model)), ends)
     keep, node = np.ones(len(model.reward), dtype=bool), number_nodes(order, blank(len(order)))
     copy = quotient(model, node, keep, np.zeros_like(ends))

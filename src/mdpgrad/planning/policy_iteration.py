@@ -12,7 +12,6 @@ from mdpgrad.model.dynamics import Dynamics
 from mdpgrad.planning.problem import chosen
 from mdpgrad.planning.sweeps import SWITCH, Change, Policy, follow, improve
 from mdpgrad.structure.attractors import Inflow, attract
-from mdpgrad.structure.components import recurrent_classes
 from mdpgrad.structure.graph import reachable, reverse, state_graph
 from mdpgrad.structure.restriction import restrict
 
@@ -28,21 +27,19 @@ class Trapped(Exception):
         self.choice, self.states = choice, states
 
 
-def check_ends(model: Dynamics, choice: Indices) -> None:
-    """Raise `Trapped` unless the policy ends from everywhere."""
-    if model.discount == 1:
-        closed = (recurrent_classes(restrict(model, chosen(model, choice))) != NONE) & (
-            choice != NONE
-        )
-        if closed.any():
-            raise Trapped(choice.copy(), closed)
+def plan_for(model: Dynamics, choice: Indices) -> Plan:
+    """The plan for one policy, or `Trapped` unless it ends from everywhere."""
+    plan = Plan.of(restrict(model, chosen(model, choice)))
+    if (closed := plan.pinned & (choice != NONE)).any():
+        raise Trapped(choice.copy(), closed)
+    return plan
 
 
 def made_to_end(model: Dynamics, choice: Indices) -> Indices:
     """The same policy, except that it heads for an end wherever it could not have reached one."""
     if model.discount < 1:
         return choice
-    part, idle = restrict(model, chosen(model, choice)), model.first[1:] == model.first[:-1]
+    part, idle = restrict(model, chosen(model, choice)), model.terminal
     ends = idle.copy()
     ends[choice != NONE] = part.stop > 0
     fine = reachable(reverse(state_graph(part)), ends)
@@ -63,6 +60,7 @@ class PolicyIteration:
         self.residual = 0.0
         #: Whether to eliminate even where iteration is cheaper.
         self.direct = False
+        self._last: tuple[Mask, Plan] | None = None
 
     def adopt(self, choice: Indices, reward: Floats | None = None) -> None:
         """Go on from this policy, and with these rewards."""
@@ -91,18 +89,27 @@ class PolicyIteration:
     def evaluate(self) -> None:
         """Make `values` the policy's own, or raise `Trapped`."""
         mask, error = chosen(self.model, self.policy.choice), np.zeros(2)
-        self.values = values = np.empty(self.model.n_states)
+        start, self.values = self.values, np.empty(self.model.n_states)
         if self._shared:
             load(mask.astype(float), self._shared)
-        if not (self._shared and solve_values(self.model, self._shared, values, error)):
-            check_ends(self.model, self.policy.choice)
-            part = restrict(self.model, mask)
-            ladder = evaluators(part, Plan(part, self.policy.choice == NONE))
-            for evaluator in (e for e in ladder if not (self.direct and e.iterates)):
-                load(np.ones(len(part.reward)), evaluator)
-                if solve_values(part, evaluator, values, error):
-                    break
+        if not (self._shared and solve_values(self.model, self._shared, self.values, error)):
+            self._evaluate_alone(mask, start, error)
         self.residual = float(error[1])
+
+    def _evaluate_alone(self, mask: Mask, start: Floats, error: Floats) -> None:
+        """With a plan for this policy only, which is kept while just the rewards change."""
+        if self._last is None or not np.array_equal(mask, self._last[0]):
+            self._last = mask, plan_for(self.model, self.policy.choice)
+        plan = self._last[1]
+        part = plan.model._replace(reward=self.model.reward[mask])
+        for evaluator in evaluators(part, plan):
+            if evaluator.iterates:
+                if self.direct:
+                    continue
+                evaluator.values[evaluator.chain.pattern.row] = start
+            load(np.ones(len(part.reward)), evaluator)
+            if solve_values(part, evaluator, self.values, error):
+                return
 
     def converge(self) -> None:
         """Evaluate and improve until no action changes. The values are then the policy's own."""
@@ -121,5 +128,5 @@ class PolicyIteration:
         nearly_sure = len(model.successor) < 1.5 * len(model.reward)
         if self.heavy or (nearly_sure and len(model.reward) > 64):
             return None
-        layout = Plan(model, model.first[1:] == model.first[:-1]).cheapest
+        layout = Plan(model, model.terminal).cheapest
         return None if layout.fill is None else Evaluator.on(model, layout)

@@ -7,6 +7,7 @@ import numpy as np
 from mdpgrad.arrays import NONE, ROUNDOFF, Floats, Indices, Mask
 from mdpgrad.model.dynamics import Dynamics
 from mdpgrad.model.mdp import MDP
+from mdpgrad.structure.components import absorbing
 from mdpgrad.structure.quotient import Quotient
 
 #: Covers whatever underflows in one sum.
@@ -37,6 +38,11 @@ class Problem(NamedTuple):
             doubt = np.append(doubt, 0)[np.minimum(quotient.origin, len(doubt))]
         return Problem(quotient.model, self.slack, doubt)
 
+    def absorbing(self) -> Mask:
+        """The states that are worth exactly 0, as they pay nothing and lead nowhere else."""
+        model = self.model
+        return absorbing(model._replace(reward=self.margin(1)) if len(self.doubt) else model)
+
     def margin(self, relative: float) -> Floats:
         """Each reward's doubt, plus a share of its size."""
         return relative * abs(self.model.reward) + (self.doubt if len(self.doubt) else 0)
@@ -64,6 +70,11 @@ class Tolerance(NamedTuple):
     def width(self, values: Floats) -> Floats:
         """By state."""
         return abs(values) * self.rtol + (self.atol + 1e20 * UNDERFLOW)
+
+    def excess(self, bounds: Bounds) -> float:
+        """How many times too wide the bounds are, at worst."""
+        with np.errstate(over="ignore"):
+            return float(((bounds.upper - bounds.lower) / self.width(bounds.values)).max())
 
     def met(self, bounds: Bounds) -> bool:
         """Whether every state's bounds are close enough."""

@@ -73,8 +73,7 @@ class Reduction:
     @cached_property
     def ends(self) -> Mask:
         """The states that rest or are terminal."""
-        terminal = self.model.first[1:] == self.model.first[:-1]
-        return np.asarray(self.rests | terminal)
+        return np.asarray(self.rests | self.model.terminal)
 
     @cached_property
     def cycles(self) -> Cycles:

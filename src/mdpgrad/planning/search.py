@@ -84,26 +84,47 @@ def _by_sweeps(
     A deep and narrow model is cheap to eliminate, so there the wait is short.
     """
     model, patience = problem.model, 6 + min(depth // 20, problem.model.n_states // (depth + 1))
-    costs = -model.reward[model.reward != 0] if model.discount == 1 else None
-    relief = 1 - model.discount if costs is None else float(costs.min(initial=np.inf))
-    before = np.inf
+    length, rate = _SWEEPS_PER_ROUND, 0.75
+    if iteration.heavy:
+        # An evaluation costs only a round or two there.
+        patience, length, rate = 4, 20, 0.25
+    prover, trend, before = _Prover(problem, tolerance), sweeps.Trend(), np.inf
     while True:
         change, values = iteration.improve(), iteration.values
         size = max(-change.low, change.high)
-        if (
-            relief > 0
-            and not tolerance.polish
-            and size <= relief * (tolerance.atol + tolerance.rtol)
-        ):
-            found = around(problem, values.copy(), iteration.policy.choice)
-            if tolerance.met(found):
-                return found
+        if found := prover.attempt(values, iteration.policy.choice, size):
+            return found
         patience -= 1
         settled = patience < 0 or change.switched <= len(values) // 2000
-        if size == 0 or iteration.heavy or (settled and not size < 0.75 * before):
+        if size == 0 or (settled and not size < rate * before):
             return None
-        before = size
-        sweeps.follow(iteration.policy, values, _SWEEPS_PER_ROUND, True)
+        before = (
+            np.inf if trend.extrapolate(values, change.switched <= len(values) // 100) else size
+        )
+        sweeps.follow(iteration.policy, values, length, True)
+
+
+class _Prover:
+    """Tries a certificate only when the last sweep's change suggests that it will do."""
+
+    def __init__(self, problem: Problem, tolerance: Tolerance) -> None:
+        self.problem, self.tolerance, model = problem, tolerance, problem.model
+        self.relief, self.hopeful = 1 - model.discount, -1 if tolerance.polish else np.inf
+        if model.discount == 1:
+            self.relief = -model.reward.max(where=model.reward != 0, initial=-np.inf)
+
+    def attempt(self, values: Floats, choice: Indices, change: float) -> Bounds | None:
+        if self.relief <= 0 or not change <= self.hopeful:
+            return None
+        top = max(values.max(), -values.min())
+        width = change / self.relief * (top if self.problem.model.discount == 1 else 1)
+        if not width <= self.tolerance.atol + self.tolerance.rtol * top:
+            return None
+        found = around(self.problem, values.copy(), choice)
+        if self.tolerance.met(found):
+            return found
+        self.hopeful = change / min(self.tolerance.excess(found), 1e3)
+        return None
 
 
 def _tighter(found: Bounds, lower: Floats | None = None, upper: Floats | None = None) -> Bounds:

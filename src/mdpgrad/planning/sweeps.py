@@ -6,6 +6,7 @@ import numpy as np
 
 from mdpgrad.arrays import NONE, Floats, Indices, offsets
 from mdpgrad.compiled import helper, index, kernel, short, span, threads
+from mdpgrad.compiled.vectors import dot
 from mdpgrad.model.dynamics import Dynamics
 from mdpgrad.structure.graph import blank
 
@@ -170,3 +171,33 @@ def guess(model: Dynamics, values: Floats) -> None:
         values[state] = best if abs(best) < 1e300 else 0.0
     for state in short(0, len(values)):
         values[state] -= abs(values[state])
+
+
+class Trend:
+    """Notices when each round of sweeps moves the values along the same line, ever less far."""
+
+    def __init__(self) -> None:
+        self._last: Floats | None = None
+        self._move: Floats | None = None
+
+    def extrapolate(self, values: Floats, steady: bool) -> bool:
+        """If so, and the policy is `steady`, go to the end of that line at once."""
+        old, self._move = self._move, None
+        if steady and self._last is not None:
+            self._move = new = values - self._last
+            if old is not None and (ends := _end_of_line(old, new)):
+                values += ends * new
+                self._last = self._move = None
+                return True
+        self._last = values.copy() if steady else None
+        return False
+
+
+@kernel
+def _end_of_line(old: Floats, new: Floats) -> float:
+    """How many times the `new` move is yet to come; 0 unless the two are in line."""
+    along, length = dot(old, new), dot(old, old)
+    rate = along / length
+    return (
+        rate / (1 - rate) if along**2 > 0.99 * length * dot(new, new) and 0.2 < rate < 0.99 else 0.0
+    )

@@ -135,10 +135,16 @@ def _avoid(
 
 @helper
 def _stays(model: Dynamics, pair: int, state: int) -> bool:
-    stays = model.stop[pair] == 0
+    return bool(model.stop[pair] == 0) and leads_only_to(model, pair, state)
+
+
+@helper
+def leads_only_to(model: Dynamics, pair: int, state: int) -> bool:
+    """Whether the pair has no move to any other state."""
+    only = True
     for move in span(model.moves, pair):
-        stays &= model.successor[move] == state
-    return bool(stays)
+        only &= model.successor[move] == state
+    return only
 
 
 def almost_surely(model: Dynamics, inflow: Inflow, target: Mask) -> tuple[Mask, Mask]:

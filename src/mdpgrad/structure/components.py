@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpgrad.arrays import NONE, Indices, Mask, owners, per_row
+from mdpgrad.arrays import NONE, Indices, Mask, owners
 from mdpgrad.compiled import kernel, short, span
 from mdpgrad.model.dynamics import Dynamics
+from mdpgrad.structure.attractors import leads_only_to, states_with
 from mdpgrad.structure.graph import Graph, blank, state_graph
 
 
@@ -70,9 +71,13 @@ def recurrent_classes(model: Dynamics) -> Indices:
     A terminal state is a class of its own. The discount plays no part.
     """
     graph = state_graph(model)
-    label = components(graph).label
+    return closed_classes(model, graph, components(graph).label)
+
+
+def closed_classes(model: Dynamics, graph: Graph, label: Indices) -> Indices:
+    """The same, from the model's graph and the `label` of each state's component."""
     leaks = np.zeros(model.n_states, dtype=bool)
-    leaks[label[per_row(np.maximum, model.stop, model.first) > 0]] = True
+    leaks[label[states_with(model, model.stop > 0)]] = True
     _mark_leaks(graph, label, leaks)
     return np.where(leaks[label], NONE, label)
 
@@ -89,3 +94,19 @@ def settled(model: Dynamics, paying: Mask) -> Mask:
     """The terminal states, and the recurrent classes in which no pair is `paying`."""
     classes = recurrent_classes(model)
     return np.asarray((classes != NONE) & ~np.isin(classes, classes[owners(model.first)[paying]]))
+
+
+def absorbing(model: Dynamics) -> Mask:
+    """The states that are terminal, or that pay nothing and lead nowhere else."""
+    _absorbing(model, found := np.empty(model.n_states, dtype=bool))
+    return found
+
+
+@kernel
+def _absorbing(model: Dynamics, found: Mask) -> None:
+    for state in short(0, len(found)):
+        found[state] = True
+        for pair in span(model.first, state):
+            if model.reward[pair] != 0 or not leads_only_to(model, pair, state):
+                found[state] = False
+                break

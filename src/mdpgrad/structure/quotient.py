@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpgrad.arrays import NONE, Indices, Mask, indices
-from mdpgrad.compiled import index, kernel, short, span
+from mdpgrad.compiled import helper, index, kernel, short, span
+from mdpgrad.compiled.vectors import prefetch
 from mdpgrad.model.dynamics import Dynamics
 from mdpgrad.structure.graph import Graph, blank, reverse
 
@@ -82,6 +83,7 @@ def _merge(model: Dynamics, members: Graph, keep: Mask, rests: Mask, result: Quo
         for member in span(members.bounds, node):
             state = members.target[member]
             resting |= rests[state]
+            _fetch_ahead(model, members.target, member)
             for pair in span(model.first, state):
                 if not keep[pair]:
                     continue
@@ -100,3 +102,18 @@ def _merge(model: Dynamics, members: Graph, keep: Mask, rests: Mask, result: Quo
             size = index(size + 1)
             new.moves[size] = end
         new.first[node + 1] = size
+
+
+@helper
+def _fetch_ahead(model: Dynamics, order: Indices, place: int) -> None:
+    """States come in no order that the processor could guess, and each takes three lookups."""
+    if place + 12 < len(order):
+        prefetch(model.first, order[index(place + 12)])
+        pair = model.first[order[index(place + 8)]]
+        prefetch(model.moves, pair)
+        prefetch(model.reward, pair)
+        prefetch(model.stop, pair)
+        move = model.moves[model.first[order[index(place + 4)]]]
+        prefetch(model.successor, move)
+        prefetch(model.probability, move)
+        prefetch(model.probability, move + 8)

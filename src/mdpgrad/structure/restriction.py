@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mdpgrad.arrays import Integers, Mask, indices, offsets
+from mdpgrad.arrays import Integers, Mask, offsets
 from mdpgrad.compiled import index, kernel, short, span
 from mdpgrad.model.dynamics import Dynamics
 
@@ -12,7 +12,7 @@ def restrict(model: Dynamics, keep: Mask) -> Dynamics:
     pairs = np.flatnonzero(keep)
     moves = offsets(model.moves[pairs + 1] - model.moves[pairs])
     part = Dynamics(
-        indices(np.searchsorted(pairs, model.first)),
+        offsets(keep).take(model.first),
         moves,
         np.empty(moves[-1], np.uint32),
         np.empty(moves[-1]),

@@ -1,0 +1,92 @@
+"""Evaluation and softmax PG on a large model, as a researcher would write them well in SciPy."""
+
+import numpy as np
+import scipy.linalg as la
+import scipy.sparse as sp
+from scipy.sparse.linalg import bicgstab, splu
+
+TUNED = {"diag_pivot_thresh": 0, "options": {"SymmetricMode": True}, "relax": 1, "panel_size": 1}
+
+
+def discounted(P, R, discount, ends):
+    """The moves times the discount. At discount 1, nothing leaves the states that are `ends`."""
+    return sp.diags(float(discount) * np.repeat(~ends | (discount < 1), R.shape[1])) @ P
+
+
+class BiCGSTAB:
+    """To a relative residual of 1e-10, from the last solution, restarted where it breaks down."""
+
+    values = visits = None
+
+    def __call__(self, system, reward, initial):
+        self.values = self.iterate(system, reward, self.values)
+        if initial is not None:
+            self.visits = self.iterate(system.T, initial, self.visits)
+        return self.values, self.visits
+
+    @staticmethod
+    def iterate(system, source, guess):
+        for _ in range(20):
+            guess = bicgstab(system, source, guess, rtol=1e-10)[0]
+            if np.linalg.norm(system @ guess - source) <= 1e-9 * np.linalg.norm(source):
+                return guess
+        raise RuntimeError("BiCGSTAB did not converge")
+
+
+class SuperLU:
+    """The first factorisation finds the ordering, which is then kept."""
+
+    ordering, order = "MMD_AT_PLUS_A", None
+
+    def __call__(self, system, reward, initial):
+        order = slice(None) if self.order is None else self.order
+        if self.order is None:
+            lu = splu(system.T, permc_spec=self.ordering, **TUNED)
+            self.order = order if self.ordering == "NATURAL" else np.argsort(lu.perm_c)
+        else:
+            system = system if self.ordering == "NATURAL" else system[order][:, order]
+            lu = splu(system.T, permc_spec="NATURAL", **TUNED)
+        values, visits = np.empty((2, len(reward)))
+        values[order] = lu.solve(reward[order], "T")
+        if initial is not None:
+            visits[order] = lu.solve(initial[order])
+        return values, visits
+
+
+class UnorderedSuperLU(SuperLU):
+    ordering = "NATURAL"
+
+
+class DenseLU:
+    def __call__(self, system, reward, initial):
+        lu = la.lu_factor(system.toarray().T, overwrite_a=True, check_finite=False)
+        return la.lu_solve(lu, reward, trans=1), initial is None or la.lu_solve(lu, initial)
+
+
+def solvers(n_states):
+    """Those that are worth a try, by name."""
+    named = {"SuperLU": SuperLU, "SuperLU, unordered": UnorderedSuperLU, "BiCGSTAB": BiCGSTAB}
+    return named | ({"Dense LU": DenseLU} if n_states <= 3000 else {})
+
+
+def measure(solver, P, R, policy):
+    """The values, visitation and Q-values. P is `discounted`."""
+    n = len(R)
+    weights = sp.csr_matrix(
+        (policy.ravel(), np.arange(R.size), np.arange(0, R.size + 1, R.shape[1]))
+    )
+    system = sp.identity(n, format="csr") - weights @ P
+    values, visits = solver(system, (policy * R).sum(axis=1), np.full(n, 1 / n))
+    return values, visits, R + (P @ values).reshape(R.shape)
+
+
+def softmax_pg(kind, P, R, step, iterations):
+    """The mean value of each iterate."""
+    logits, solver, history = np.zeros(R.shape), kind(), []
+    for _ in range(iterations + 1):
+        policy = np.exp(logits - logits.max(axis=1, keepdims=True))
+        policy /= policy.sum(axis=1, keepdims=True)
+        values, visits, q = measure(solver, P, R, policy)
+        history.append(values.mean())
+        logits += step * visits[:, None] * policy * (q - values[:, None])
+    return history

@@ -1,0 +1,50 @@
+"""`evaluate` and `optimize` on the untuned families. Every run gets a model without plans."""
+
+import copy
+from functools import partial
+
+import numpy as np
+
+import mdpgrad as mg
+from benchmarks import large_runs, sparse
+from benchmarks.families import instances
+from benchmarks.timing import Row, against_best, finishes, race, seconds
+
+ITERATIONS = 10
+
+
+def against_scipy(job, ours, theirs, n_states):
+    """A solver gets five times our time, or failing all of them, five seconds."""
+    own = min(seconds(ours) for _ in range(2))
+    rivals = {name: partial(theirs, kind) for name, kind in sparse.solvers(n_states).items()}
+    for patience in (0.1 + 5 * own, 5):
+        if quick := {name: rival for name, rival in rivals.items() if finishes(rival, patience)}:
+            return against_best(job, race({"ours": ours} | quick, rounds=3, rtol=1e-6))
+    return Row(job, own, "none is right in time", None)
+
+
+def compare(label, P, R, discount):
+    mdp, (moves, step) = mg.MDP(P, R, discount), large_runs.prepared(P, R, discount)
+    policy = np.random.default_rng(0).dirichlet(np.full(R.shape[1], 20), len(R))
+
+    def by_hand(kind):
+        _, visits, q = sparse.measure(kind(), moves, R, policy)
+        return visits[:, None] * q
+
+    yield against_scipy(
+        f"`evaluate`, {label}",
+        lambda: mg.evaluate(copy.copy(mdp), policy).gradient,
+        by_hand,
+        len(R),
+    )
+    yield against_scipy(
+        f"`optimize`, {label}",
+        lambda: large_runs.ours(copy.copy(mdp), step, ITERATIONS),
+        lambda kind: sparse.softmax_pg(kind, moves, R, step, ITERATIONS),
+        len(R),
+    )
+
+
+def rows():
+    for label, model in instances():
+        yield from compare(label, *model)
