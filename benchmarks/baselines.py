@@ -21,10 +21,11 @@ def dense_arrays(mdp):
     return P, mdp.rewards, np.array(mdp.initial)
 
 
-def measure(xp, linalg, P, R, initial, logits):
+def measure(xp, linalg, P, R, initial, policy, softmax=True):
     """The policy, value, Q, advantages and occupancy, from one LU."""
-    policy = xp.exp(logits - logits.max(axis=1, keepdims=True))
-    policy /= policy.sum(axis=1, keepdims=True)
+    if softmax:
+        policy = xp.exp(policy - policy.max(axis=1, keepdims=True))
+        policy /= policy.sum(axis=1, keepdims=True)
     lu = linalg.lu_factor(xp.eye(len(P)) - (policy[:, None, :] @ P)[:, 0], check_finite=False)
     values = linalg.lu_solve(lu, (policy * R).sum(axis=1), check_finite=False)
     visits = linalg.lu_solve(lu, initial, trans=1, check_finite=False)
@@ -47,9 +48,11 @@ def jax_run(method, P, R, initial, step, iterations, phi=None, solver="eigh"):
     inverse = jnp.linalg.pinv(phi, rtol=1e-10) if method.startswith("Projected") else None
 
     def regress(design, weight, target):
+        fisher, pull = design.T @ (weight[:, None] * design), design.T @ (weight * target)
         if solver == "eigh":
-            fisher = design.T @ (weight[:, None] * design)
-            return jnp.linalg.pinv(fisher, hermitian=True) @ (design.T @ (weight * target))
+            return jnp.linalg.pinv(fisher, hermitian=True) @ pull
+        if solver == "Cholesky":
+            return jla.cho_solve(jla.cho_factor(fisher), pull)
         root = jnp.sqrt(weight)
         return jnp.linalg.lstsq(root[:, None] * design, root * target, rcond=1e-10)[0]
 

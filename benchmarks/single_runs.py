@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import numpy as np
+
 import mdpgrad as mg
 from benchmarks.baselines import dense_arrays, jax_run, numpy_run
 from benchmarks.timing import against_best, race
@@ -11,6 +13,7 @@ def small_models():
     return {
         "Cliff World, 21 states": mg.envs.cliff_world(),
         "FrozenLake, 64 states": mg.from_gymnasium("FrozenLake8x8-v1", 0.99),
+        "Garnet, 200 states": mg.envs.garnet(200, 8),
         "Taxi, 500 states": mg.from_gymnasium("Taxi-v4", 0.99),
     }
 
@@ -46,7 +49,9 @@ def with_features(name, mdp, size, cheap, dear, rounds=5):
         iterations = dear if fitted else cheap
         arguments = method, *dense_arrays(mdp), 1e-5, iterations, phi
         jobs = {"ours": partial(ours, mdp, getattr(mg, method)(1e-5, phi), iterations)}
-        jobs["JAX, eigh" if fitted else "JAX"] = waited(jax_run, *arguments)
-        if fitted:
-            jobs["JAX, lstsq"] = waited(jax_run, *arguments, solver="lstsq")
+        for solver in ("eigh", "lstsq", "Cholesky") if fitted else ("",):
+            job = waited(jax_run, *arguments, solver=solver)
+            # Cholesky's method gives NaN where the Fisher matrix is singular.
+            if np.isfinite(job()).all():
+                jobs[f"JAX {solver}".strip()] = job
         yield against_best(f"{method}, {name}, {size:,} features", race(jobs, rounds), iterations)

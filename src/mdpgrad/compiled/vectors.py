@@ -32,6 +32,13 @@ def dot(first: Floats, second: Floats) -> float:
 
 
 @helper
+def add_multiple(total: Floats, weight: float, vector: Floats) -> None:
+    """total += weight * vector."""
+    for entry in count(len(vector)):
+        total[entry] += weight * vector[entry]
+
+
+@helper
 def largest(vector: Floats) -> float:
     """The largest size of an entry, or NaN if there is one. Sizes order as their bits do."""
     top = np.uint64(0)

@@ -14,6 +14,8 @@ from mdpgrad.structure.graph import Graph, blank, reverse_with_edges
 _LONG_ROW = 12
 #: A wider panel would not stay in the cache.
 _WIDEST_PANEL = 64
+#: Handling an entry takes as long as this many multiplications.
+_ENTRY_COST = 200
 #: A script is written up to this many products in all, or that many for each row.
 _LONGEST_SCRIPT, _SCRIPT_PER_ROW = 20_000, 16
 _NOTHING = np.empty(0, np.uint32)
@@ -31,6 +33,11 @@ class Tree(NamedTuple):
         """The multiplications in one factorisation."""
         return float(np.square(self.length, dtype=float).sum())
 
+    @property
+    def cost(self) -> float:
+        """The same, with what it takes to place each entry and to solve with it."""
+        return self.work + _ENTRY_COST * float(self.length.sum())
+
 
 class Fill(NamedTuple):
     """The pattern of the upper factor by rows, which is also that of the lower one by columns.
@@ -43,8 +50,8 @@ class Fill(NamedTuple):
     Each entry of the chain has a `home` in one array that holds the upper factor, the lower one,
     and two places per row: for what leaves its block, and for its diagonal.
 
-    On a small or narrow model, walking the panels costs more than the arithmetic. It has no `tasks`;
-    each row's `products` are listed in `script`, as the places of the sum and of its two factors.
+    On a small or narrow model, walking the panels costs more than the arithmetic. In place of
+    `tasks`, each row's `products` are listed in `script`: the places of the sum and its factors.
     """
 
     bounds: Indices

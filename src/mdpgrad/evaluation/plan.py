@@ -18,8 +18,10 @@ from mdpgrad.structure.graph import Graph, state_graph
 
 #: Factors with more entries than this, at 16 bytes each, are never made.
 _MOST_ENTRIES = 4e8
-#: Elimination is exact, so it is chosen wherever it takes only this many multiplications.
-_NEGLIGIBLE_WORK = 2e7
+#: Where values may be tiny, elimination is chosen at this cost, or at twice iteration's.
+_NEGLIGIBLE_COST = 5e7
+#: Up to this many states, it always is.
+_SMALL = 128
 #: An entry read in a sweep costs about this many multiplications in a panel.
 _SWEEP_COST = 12
 #: This many sweeps cost less than finding out what elimination would cost.
@@ -68,7 +70,7 @@ class Plan:
     @cached_property
     def cheapest(self) -> Layout:
         """The layout of least predicted cost."""
-        if self.sweeps <= _FEW_SWEEPS:
+        if self.sweeps <= _FEW_SWEEPS and len(self.model.successor) >= WORTH_SHARING:
             graph = state_graph(self.model, ~self.closed)
             order = np.arange(graph.size, dtype=np.uint32)
         else:
@@ -93,16 +95,17 @@ class Plan:
 
     def _eliminating(self, graph: Graph, blocks: Components, thrifty: bool) -> Layout | None:
         found = survey(graph, blocks)
-        # On models from grids to random graphs, a solve took 20 sweeps and two per level.
-        sweeps = 2 * min(20 + 2 * found.depth, self.sweeps)
-        budget = max(_NEGLIGIBLE_WORK, _SWEEP_COST * sweeps * (len(graph.target) + 4 * graph.size))
+        # On models from grids to random graphs, a solve took 12 sweeps and two per level.
+        sweeps = 2 * min(12 + 2 * found.depth, self.sweeps)
+        budget = _SWEEP_COST * sweeps * (len(graph.target) + 4 * graph.size)
+        budget = budget if self.sweeps < math.inf else max(2 * budget, _NEGLIGIBLE_COST)
         # Where there are many levels, several of them fill in, not only the widest.
         least_work = found.width**3 * max(1 / 3, min(found.depth / 16, 5))
         if found.width**2 > _MOST_ENTRIES or (thrifty and least_work > budget):
             return None
         order = fill_reducing_order(found, blocks)
         tree = elimination_tree(found.neighbours, order, _MOST_ENTRIES)
-        if tree is None or (thrifty and tree.work > budget):
+        if tree is None or (thrifty and tree.cost > budget):
             return None
         pattern = lay_out(self.model, graph, blocks, tree.order, self.pinned)
         return Layout(pattern, find_fill(found.neighbours, tree, pattern))
@@ -114,7 +117,7 @@ def most_sweeps(model: Dynamics) -> float:
     Iteration errs relative to the largest value. So small models, and those whose values can be
     tiny because some rewards are, get no promise that would steer them away from elimination.
     """
-    if model.discount == 1 or len(model.successor) < WORTH_SHARING:
+    if model.discount == 1 or model.n_states <= _SMALL:
         return math.inf
     sizes = abs(model.reward)
     idle = np.diff(model.first)[absorbing(model)].sum()

@@ -1,25 +1,27 @@
 """The ways to turn a proposal for the logits into a change of theta."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from mdpgrad.arrays import Floats, Indices, owners
+from mdpgrad.arrays import Floats, Indices, frozen, owners
 from mdpgrad.compiled import count, generic, helper, short, span
 from mdpgrad.compiled.lapack import LeastSquares, solve_least_squares
+from mdpgrad.compiled.vectors import add_multiple, dot
 from mdpgrad.gradient.matrices import Matrix, column, packed, times
 from mdpgrad.gradient.pieces import Iterate
 
 #: Directions weaker than this share of the strongest count as absent.
 _CUTOFF = 1e-10
-_ENTRIES_AT_ONCE = 4_000_000
+_ENTRIES_AT_ONCE, _IN_CACHE, _BATCH = 4_000_000, 60_000, 32
 
 
 class Fit(Protocol):
     """Chooses the change of theta."""
 
     def solve(self, features: Matrix, at: Iterate, change: Floats) -> None:
-        """Fill `change` from `at.proposal`. It may use `at.direction` as scratch."""
+        """Fill `change` from `at.proposal`, and `at.direction` with `features` times that."""
 
 
 solve = generic(Fit.solve)
@@ -32,6 +34,30 @@ class Linear(NamedTuple):
 
     def solve(self, features: Matrix, at: Iterate, change: Floats) -> None:
         times(self.matrix, at.proposal, change)
+        times(features, change, at.direction)
+
+
+class Streamed(NamedTuple):
+    """The chain rule for dense features too large for the cache. Each column is fetched once."""
+
+    columns: Floats
+
+    def solve(self, features: Matrix, at: Iterate, change: Floats) -> None:
+        for pair in count(len(at.direction)):
+            at.direction[pair] = 0.0
+        # A batch is multiplied while it streams in, and again while it is still near.
+        for first in range(0, len(change), _BATCH):
+            for feature in short(first, min(first + _BATCH, len(change))):
+                change[feature] = dot(self.columns[feature], at.proposal)
+            for feature in short(first, min(first + _BATCH, len(change))):
+                add_multiple(at.direction, change[feature], self.columns[feature])
+
+
+def chain_rule(phi: Any) -> Fit:
+    """Phi' u."""
+    if isinstance(phi, np.ndarray) and phi.size > _IN_CACHE:
+        return Streamed(frozen(np.ascontiguousarray(phi.T)))
+    return Linear(packed(phi.T))
 
 
 class SparseProjection(NamedTuple):
@@ -53,19 +79,28 @@ class SparseProjection(NamedTuple):
         times(self.transpose, at.direction, change)
         times(self.basis_transpose, change, self.coordinates)
         times(self.basis, self.coordinates, change)
+        times(features, change, at.direction)
 
 
 def projection(phi: Any, first: Indices, centered: bool) -> Fit:
     """pinv(Phi) u, for any rank. If `centered`, each state's mean row is first taken out of Phi."""
-    _, strength, directions = np.linalg.svd(_triangle(phi, first, centered), False)
     # What centring leaves of a state's constant is rounding, however it compares with the rest.
-    kept = strength > max(_CUTOFF * strength[0], centered * 1e-14 * abs(phi).max())
-    # Phi times this basis has orthonormal columns.
-    basis = directions[kept].T / strength[kept] if kept.any() else np.zeros((phi.shape[1], 1))
+    basis = _orthonormalizer(_triangle(phi, first, centered), centered * 1e-14 * abs(phi).max())
     if isinstance(phi, np.ndarray):
         return Linear(packed(basis @ ((_center(phi, first) if centered else phi) @ basis).T))
     coordinates = np.zeros(basis.shape[1])
     return SparseProjection(packed(phi.T), packed(basis), packed(basis.T), coordinates, centered)
+
+
+def _orthonormalizer(triangle: Floats, rounding: float) -> Floats:
+    """A basis that makes the columns orthonormal. Only a doubtful rank needs the slow SVD."""
+    with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
+        inverse = np.linalg.inv(triangle)
+        if 1 / np.linalg.norm(inverse) > max(_CUTOFF * np.linalg.norm(triangle), rounding):
+            return np.asarray(inverse)
+    _, strength, directions = np.linalg.svd(triangle, False)
+    kept = strength > max(_CUTOFF * strength[0], rounding)
+    return directions[kept].T / strength[kept] if kept.any() else np.zeros((len(triangle.T), 1))
 
 
 def _center(rows: Floats, bounds: Indices) -> Floats:
@@ -114,9 +149,8 @@ class Regression(NamedTuple):
                 _subtract_policy_mean(at, entries)
             for pair in count(len(weight)):
                 entries[pair] *= weight[pair]
-        solve_least_squares(self.problem)
-        for feature in count(len(change)):
-            change[feature] = target[feature]
+        solve_least_squares(self.problem, change)
+        times(features, change, at.direction)
 
 
 @helper

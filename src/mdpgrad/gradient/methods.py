@@ -11,7 +11,7 @@ from mdpgrad.arrays import Floats
 from mdpgrad.errors import ModelError
 from mdpgrad.evaluation.evaluate import plan_of
 from mdpgrad.gradient.blurs import Exact
-from mdpgrad.gradient.fits import Fit, Linear, Regression, projection
+from mdpgrad.gradient.fits import Fit, Regression, chain_rule, projection
 from mdpgrad.gradient.matrices import packed, read_features
 from mdpgrad.gradient.pieces import Estimator, Iterate, Space, Step, Update
 from mdpgrad.gradient.regularizers import Regularizer
@@ -33,7 +33,7 @@ _EXACT = Exact()
 #: A user's piece as a plain function of `(k, at)`.
 Rule = Callable[[int, Iterate], Any]
 _FITS: dict[str, Callable[[Any], Fit]] = {
-    "gradient": lambda phi: Linear(packed(phi.T)),
+    "gradient": chain_rule,
     "fisher": lambda phi: Regression.on(phi, scores=True),
     "regression": lambda phi: Regression.on(phi, scores=False),
 }

@@ -7,7 +7,7 @@ import numpy as np
 from mdpgrad.arrays import Floats, Numbers
 from mdpgrad.compiled import count, exp, helper, maximum, short, span, where
 from mdpgrad.gradient.fits import Fit, solve
-from mdpgrad.gradient.matrices import Matrix, times
+from mdpgrad.gradient.matrices import Matrix
 from mdpgrad.gradient.pieces import Iterate
 
 #: Only overflow limits a logit. A higher floor would erase the ratio between two rare exits,
@@ -53,7 +53,6 @@ class LogLinear(NamedTuple):
 
     def fit(self, at: Iterate) -> None:
         solve(self.rule, self.features, at, self.change)
-        times(self.features, self.change, at.direction)
 
     def move(self, at: Iterate, step: float) -> None:
         shift(self.logits, step, at.direction)

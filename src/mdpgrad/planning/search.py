@@ -83,7 +83,7 @@ def _by_sweeps(
 
     A deep and narrow model is cheap to eliminate, so there the wait is short.
     """
-    model, patience = problem.model, 6 + min(depth // 20, problem.model.n_states // (depth + 1))
+    patience = 6 + min(depth // 20, problem.model.n_states // (depth + 1))
     length, rate = _SWEEPS_PER_ROUND, 0.75
     if iteration.heavy:
         # An evaluation costs only a round or two there.
