@@ -90,11 +90,17 @@ def peers(discount):
     return {f"QuantEcon {name}": (QuantEcon, options) for name, options in settings.items()}
 
 
-def rows():
+def best_peer(model):
+    """The true values, and the name and time of the fastest peer that finds them."""
     for _, options in (peers(0.5) | peers(0.99)).values():
         QuantEcon(*instance(menu, 0.5, 3)).solve(**options)
+    truth = mg.solve(mg.MDP(*model), atol=TOLERANCE / 2, rtol=0).values
+    times = {n: patient_time(model, *setting, truth) for n, setting in peers(model[2]).items()}
+    rival = min(filter(times.get, times), key=times.get, default="none is right in time")
+    return truth, rival, times.get(rival)
+
+
+def rows():
     for label, model in instances():
-        truth = mg.solve(mg.MDP(*model), atol=TOLERANCE / 2, rtol=0).values
-        times = {n: patient_time(model, *setting, truth) for n, setting in peers(model[2]).items()}
-        rival = min(filter(times.get, times), key=times.get, default="none is right in time")
-        yield Row(label, best_time(model, Ours, {}, truth), rival, times.get(rival))
+        truth, rival, theirs = best_peer(model)
+        yield Row(label, best_time(model, Ours, {}, truth), rival, theirs)

@@ -29,7 +29,7 @@ def direct(model, policy, key, weighted=True):
 
 
 def functional(model, logits, key):
-    policy, value, _, advantages, occupancy = look(*model, logits)
+    _, value, _, advantages, occupancy = look(*model, logits)
     weight = occupancy * (advantages + 1 / STEP)
     for _ in range(INNER):
         logits += STEP / 10 * (weight - jax.nn.softmax(logits) * weight.sum(axis=1, keepdims=True))

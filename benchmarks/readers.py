@@ -1,50 +1,85 @@
-"""Loading a model, against the fastest way to do part or all of that job."""
+"""Loading a model. For tables and arrays, the rival is a script that checks nothing."""
 
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import polars as pl
+import scipy.sparse as sp
 import stormpy
+from python_calamine import load_workbook
 
 import mdpgrad as mg
 from benchmarks.timing import against_best, race
 
+LABELS = "state", "action", "next_state"
+FORMS = {
+    "integers": lambda frame: frame,
+    "shuffled": lambda frame: frame.sample(fraction=1, shuffle=True, seed=0),
+    "text": lambda frame: frame.with_columns(pl.col(LABELS).cast(pl.String) + "x"),
+}
+
+
+def read_sheet(path):
+    header, *cells = load_workbook(path).get_sheet_by_index(0).to_python()
+    return pl.DataFrame(np.array(cells), header).with_columns(pl.col(LABELS).cast(pl.Int64))
+
+
+def from_table(path):
+    """The sparse matrix and the mean rewards that a peer solver would be given."""
+    frame = {".csv": pl.read_csv, ".parquet": pl.read_parquet, ".xlsx": read_sheet}[path.suffix](
+        path
+    )
+    if frame["state"].dtype == pl.String:
+        kinds = {name: pl.Enum(frame[name].unique()) for name in LABELS[:2]}
+        frame = frame.cast(kinds | {"next_state": kinds["state"]}).select(pl.all().to_physical())
+    state, action, successor, chance, reward = (column.to_numpy() for column in frame)
+    pair = state * np.int64(action.max() + 1) + action
+    return sp.csr_matrix((chance, (pair, successor))), np.bincount(pair, chance * reward)
+
+
+def from_arrays(path):
+    arrays = np.load(path)
+    moves = sp.csr_matrix((arrays["probability"], arrays["successor"], arrays["bounds"]))
+    return moves, arrays["reward_0"]
+
+
+def against_script(job, path, script):
+    jobs = {
+        "ours": lambda: mg.load(path, discount=0.9).rewards.sum(),
+        "Script": lambda: script(path)[1].sum(),
+    }
+    return against_best(job, race(jobs, 3))
+
+
+def against_storm(name, path, build):
+    loads = {"ours": partial(mg.load, path), "stormpy": partial(build, path)}
+    assert loads["ours"]().transitions.nnz == loads["stormpy"]().nr_transitions
+    return against_best(name, race({who: lambda f=f: bool(f()) for who, f in loads.items()}, 2))
+
 
 def rows():
     with TemporaryDirectory() as folder:
-        path = Path(folder, "model.csv")
-        for size, form in (
-            (10**6, "integers"),
-            (10**7, "integers"),
-            (10**7, "shuffled"),
-            (10**7, "text"),
+        for ending, size, form in (
+            ("csv", 10**3, "integers"),
+            ("csv", 10**6, "integers"),
+            *(("csv", 10**7, form) for form in FORMS),
+            ("parquet", 10**7, "integers"),
+            ("xlsx", 10**4, "integers"),
+            ("npz", 10**7, "integers"),
         ):
-            mg.save(mg.envs.garnet(size // 20, 4, 5), path)
+            mg.save(mg.envs.garnet(size // 20, 4, 5), path := Path(folder, f"model.{ending}"))
             if form != "integers":
-                frame, labels = pl.read_csv(path), pl.col("state", "action", "next_state")
-                changed = (
-                    frame.sample(fraction=1, shuffle=True, seed=0)
-                    if form == "shuffled"
-                    else frame.with_columns(labels.cast(pl.String) + "x")
-                )
-                changed.write_csv(path)
-            jobs = {
-                "ours": lambda: len(mg.load(path, discount=0.9)._outcomes.successor),
-                "polars.read_csv alone": lambda: len(pl.read_csv(path)),
-            }
-            yield against_best(f"CSV, {size:,} rows, {form}", race(jobs, 3))
-        path = Path(folder, "model.drn")
+                FORMS[form](pl.read_csv(path)).write_csv(path)
+            script = from_arrays if ending == "npz" else from_table
+            yield against_script(f".{ending}, {size:,} transitions, {form}", path, script)
         for name, mdp in (
             ("grid", mg.envs.cliff_walk(30, 30, slip=0.2)),
             ("grid", mg.envs.cliff_walk(300, 300, slip=0.2)),
             ("Garnet", mg.envs.garnet(10**5)),
         ):
-            mg.save(mdp, path)
-            loads = {
-                "ours": partial(mg.load, path),
-                "stormpy": partial(stormpy.build_model_from_drn, path),
-            }
-            jobs = {who: lambda load=load: bool(load()) for who, load in loads.items()}
-            assert loads["ours"]().transitions.nnz == loads["stormpy"]().nr_transitions
-            yield against_best(f"DRN, {name}, {mdp.n_states:,} states", race(jobs, 3))
+            for ending in ("drn", "umb"):
+                mg.save(mdp, path := Path(folder, f"model.{ending}"))
+                build = getattr(stormpy, f"build_model_from_{ending}")
+                yield against_storm(f".{ending}, {name}, {mdp.n_states:,} states", path, build)

@@ -69,14 +69,16 @@ def solvers(n_states):
     return named | ({"Dense LU": DenseLU} if n_states <= 3000 else {})
 
 
+def equations(P, R, policy):
+    """A policy's matrix and rewards. P is `discounted`."""
+    layout = np.arange(R.size), np.arange(0, R.size + 1, R.shape[1])
+    moves = sp.csr_matrix((policy.ravel(), *layout)) @ P
+    return sp.identity(len(R), format="csr") - moves, (policy * R).sum(axis=1)
+
+
 def measure(solver, P, R, policy):
-    """The values, visitation and Q-values. P is `discounted`."""
-    n = len(R)
-    weights = sp.csr_matrix(
-        (policy.ravel(), np.arange(R.size), np.arange(0, R.size + 1, R.shape[1]))
-    )
-    system = sp.identity(n, format="csr") - weights @ P
-    values, visits = solver(system, (policy * R).sum(axis=1), np.full(n, 1 / n))
+    """The values, visitation and Q-values."""
+    values, visits = solver(*equations(P, R, policy), np.full(len(R), 1 / len(R)))
     return values, visits, R + (P @ values).reshape(R.shape)
 
 

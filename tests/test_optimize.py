@@ -83,6 +83,28 @@ def test_tabular_equals_one_hot_features_with_ragged_actions(build):
     close(tabular.values, mg.evaluate(mdp, tabular.policy).values)
 
 
+@pytest.mark.parametrize("name", ["SoftmaxPG", "ProjectedPG", "NaturalPG", "QNaturalPG"])
+@pytest.mark.parametrize(("width", "weakest"), [(45, 1), (333, 1), (45, 1e-4), (45, 1e-7)])
+def test_wide_and_ill_conditioned_features_follow_numpy(name, width, weakest):
+    mdp, rng = mg.envs.garnet(101, 5), np.random.default_rng(0)
+    turn = np.linalg.qr(rng.normal(size=(width, width)))[0]
+    phi = rng.normal(size=(505, width)) * np.geomspace(1, weakest, width) @ turn
+    theta = np.zeros(width)
+    for _ in range(3):
+        theta += 0.5 * numpy_direction(name, mdp, phi, theta, False)
+    run = mg.optimize(mdp, getattr(mg, name)(0.5, phi), 3)
+    close(run.parameters, theta, 1e-11 / weakest)
+
+
+def test_a_regularised_run_to_a_tolerance_equals_one_of_that_length():
+    mdp, method = mg.envs.garnet(), mg.NaturalPG(0.5, entropy=0.1)
+    run = mg.optimize(mdp, method)
+    again = mg.optimize(mdp, method, run.iterations)
+    for name, column in again.history.items():
+        assert (run.history[name] == column).all()
+    assert (run.values == again.values).all()
+
+
 def test_centred_features_that_only_name_the_state_change_nothing():
     phi = np.repeat(np.random.default_rng(0).random((21, 3)), 4, axis=0) / 3
     run = mg.optimize(mg.envs.cliff_world(), mg.ProjectedNPG(1, phi, centered=True), 5)

@@ -4,13 +4,13 @@ import ast
 import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 import mdpgrad as mg
 from mdpgrad.errors import ModelError
 from mdpgrad.files import naming
+from mdpgrad.model.checks import folded, one_of
 
 METHODS = (
     "SoftmaxPG",
@@ -23,23 +23,14 @@ METHODS = (
     "FunctionalPG",
     "CustomPG",
 )
+_NO_RULES = "analyze", "EstimatorAnalysis"
 _TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 def choose(typed: str, names: Iterable[str], kind: str) -> str:
     """The name that `typed` spells, whatever its case, hyphens and underscores."""
-
-    def bare(name: str) -> str:
-        return re.sub("[-_]", "", name.lower())
-
-    known = {bare(name): name for name in names}
-    if bare(typed) in known:
-        return known[bare(typed)]
-    close = get_close_matches(bare(typed), known, n=1)
-    hint = (
-        f"did you mean {known[close[0]]}?" if close else f"choose from {', '.join(known.values())}"
-    )
-    raise ModelError(f"unknown {kind} {typed!r}; {hint}")
+    known = {folded(name): name for name in names}
+    return known.get(folded(typed)) or one_of(typed, kind, known.values())
 
 
 def call(function: Callable[..., Any], *values: Any, **options: Any) -> Any:
@@ -79,11 +70,7 @@ def rule(text: Any, module: Any, kind: str, own: Mapping[str, Any], *first: Any)
         raise ModelError(f"cannot read the {kind} {text!r}; write it as Name(1, 2)")
     parts = [part for part in (spelled[2] or "").split(",") if part.strip()]
     values = [literal(part.strip()) for part in parts if "=" not in part]
-    known = {
-        name: getattr(module, name)
-        for name in getattr(module, "__all__", ())
-        if "analy" not in name.lower()
-    }
+    known = {n: getattr(module, n) for n in getattr(module, "__all__", ()) if n not in _NO_RULES}
     known |= {name: item for name, item in own.items() if callable(item)}
     name = spelled[1] if spelled[1] in known else choose(spelled[1], known, kind)
     if name in own and spelled[2] is None and inspect.isfunction(own[name]):

@@ -18,7 +18,14 @@ from typing import Any
 import numba
 import numpy as np
 
-from mdpgrad.compiled.identity import fingerprint, is_foreign, mentions, names_in, used_from
+from mdpgrad.compiled.identity import (
+    fingerprint,
+    is_foreign,
+    names_in,
+    source_of,
+    used_from,
+    vocabulary,
+)
 from mdpgrad.errors import ModelError
 
 _twins: dict[str, Any] = {}
@@ -54,9 +61,8 @@ def adopted(piece: Any, method: str, fills: bool = False) -> Any:
     If it `fills`, the function returns an array, which the piece copies into its last argument.
     """
     fields = getattr(piece, "_fields", None)
-    function = piece if fields is None else getattr(type(piece), method)
-    function = getattr(function, "py_func", function)
-    if mentions(function, "random") or mentions(function, "numpy.random"):
+    function = source_of(piece if fields is None else getattr(type(piece), method))
+    if (names := vocabulary(function)) & {"random", "numpy.random"}:
         raise ModelError(
             f"{_place(function)} uses a random generator that no seed would fix; draw with "
             "mdpgrad.rules.uniform or normal"
@@ -72,7 +78,11 @@ def adopted(piece: Any, method: str, fills: bool = False) -> Any:
         def alone(self: Any, *arguments: Any) -> Any:
             return compiled(*arguments)
 
-        body = {method: alone if fields is None else on_fields, "_function": staticmethod(function)}
+        body: dict[str, Any] = {
+            method: alone if fields is None else on_fields,
+            "_function": staticmethod(function),
+        }
+        body["_vocabulary"] = names
         base: Any = namedtuple(name, fields or ())  # type: ignore[misc]
         _twins.setdefault(name, type(name, (base,), body | {"__module__": "rules"}))
     return _twins[name](*(piece if fields else ()))
@@ -89,9 +99,9 @@ def _filling(compiled: Any, name: str) -> Any:
     return numba.njit(_nrt=True)(fill)
 
 
-def uses(piece: Any, name: str) -> bool:
-    """`mentions`, for an adopted piece. False for any other."""
-    return hasattr(piece, "_function") and mentions(piece._function, name)
+def uses(piece: Any, *names: str) -> bool:
+    """Whether this is an adopted piece whose code has any of these names."""
+    return any(name in getattr(piece, "_vocabulary", ()) for name in names)
 
 
 def _place(function: Any) -> str:

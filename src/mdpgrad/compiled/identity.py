@@ -41,13 +41,13 @@ def fingerprint(item: Any) -> str:
     return digest.hexdigest()[:32]
 
 
-def _source(item: Any) -> Any:
+def source_of(item: Any) -> Any:
     """The Python function behind one that Numba has compiled or vectorised."""
     return getattr(getattr(item, "_dispatcher", item), "py_func", item)
 
 
 def _parts(item: Any, names: set[str], path: tuple[int, ...]) -> Iterator[Any]:
-    item = item if isinstance(item, ModuleType) else _source(item)
+    item = item if isinstance(item, ModuleType) else source_of(item)
     if id(item) not in path:
         label, members = _opened(item, names)
         yield label, len(members)
@@ -80,7 +80,7 @@ def _opened(item: Any, names: set[str]) -> tuple[Any, list[Any]]:
     if isinstance(item, type):
         own = [vars(base) for base in item.__mro__ if is_foreign(base)]
         members = (
-            (n, _source(m))
+            (n, source_of(m))
             for space in own
             for n, m in sorted(space.items())
             if not n.startswith("__")
@@ -113,13 +113,12 @@ def _opened(item: Any, names: set[str]) -> tuple[Any, list[Any]]:
     return (_PROCESS, id(item)), []
 
 
-def mentions(function: Callable[..., Any], name: str) -> bool:
-    """Whether a user's function, or one that it calls, uses anything of this name."""
-    labels = (label for label, _ in _parts(function, set(), ()))
-    return any(
-        label == name or (isinstance(label, tuple) and name in _texts(label)) for label in labels
-    )
-
-
-def _texts(label: tuple[Any, ...]) -> Any:
-    return label[1] if label and isinstance(label[0], bytes) else ()
+def vocabulary(function: Callable[..., Any]) -> set[str]:
+    """The names of all that a user's function uses, or that one which it calls does."""
+    names: set[str] = set()
+    for label, _ in _parts(function, set(), ()):
+        if isinstance(label, str):
+            names.add(label)
+        elif isinstance(label, tuple) and label and isinstance(label[0], bytes):
+            names.update(label[1])
+    return names

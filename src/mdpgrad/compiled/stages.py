@@ -48,7 +48,7 @@ def table(stages: Iterable[Stage]) -> Table:
     return np.asarray(memoryview(owner))
 
 
-@helper
+@kernel
 def run(stages: Table, k: int) -> None:
     """Call each stage. An exception in one passes through."""
     for row in short(0, len(stages)):

@@ -42,8 +42,8 @@ class World(NamedTuple):
         start_die = Dice.on(offsets(np.array([len(starts)])))
         start_die.weight[:] = mdp.initial[starts]
         load(start_die)
-        ends = over[outcomes.successor] | (outcomes.terminated is not None and outcomes.terminated)
-        reward = mdp._signed(outcomes.reward if outcomes.rewards_vary else outcomes.reward[pair])
+        ends = over[outcomes.successor] | outcomes.ends
+        reward = mdp._signed(outcomes.by_outcome(outcomes.reward))
         patience = math.inf if mdp.discount == 1 else mdp.discount and -1 / math.log(mdp.discount)
         successor = np.where(ends, NONE, outcomes.successor)
         return cls(

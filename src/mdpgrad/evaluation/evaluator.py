@@ -128,7 +128,7 @@ def measure(model: Dynamics, evaluator: Evaluator, out: Measures, visitation: bo
     """Evaluate `evaluator.policy`, and say whether this evaluator could be trusted with it."""
     mix(model, evaluator.policy, evaluator.chain, 0, len(out.values))
     prepare(evaluator.solver, evaluator.chain)
-    trusted = _find_values(model, evaluator, out.values, out.error)
+    trusted = find_values(model, evaluator, out.values, out.error)
     trusted &= not visitation or _find_visitation(model, evaluator, out)
     _back_up(model, evaluator.policy, out, 0, len(out.values))
     return trusted
@@ -165,17 +165,18 @@ def measure_on_threads(
 ) -> bool:
     """`measure`, with each stage shared among the cores."""
     _prepare_on_threads(model, evaluator)
-    solves = [partial(_find_values, model, evaluator, out.values, out.error)]
+    solves = [partial(find_values, model, evaluator, out.values, out.error)]
     solves += [partial(_find_visitation, model, evaluator, out)] if visitation else []
     trusted = threads.together(solves)
     threads.in_shares(len(model.successor), model.n_states, _back_up, model, evaluator.policy, out)
     return all(trusted)
 
 
-def solve_values(model: Dynamics, evaluator: Evaluator, values: Floats, error: Floats) -> bool:
-    """`measure`, for the values alone."""
+def prepared(model: Dynamics, evaluator: Evaluator, policy: Floats) -> Evaluator:
+    """The evaluator, ready for `find_values` on this policy."""
+    load(policy, evaluator)
     _prepare_on_threads(model, evaluator)
-    return _find_values(model, evaluator, values, error)
+    return evaluator
 
 
 def _prepare_on_threads(model: Dynamics, evaluator: Evaluator) -> None:
@@ -185,7 +186,8 @@ def _prepare_on_threads(model: Dynamics, evaluator: Evaluator) -> None:
 
 
 @kernel
-def _find_values(model: Dynamics, evaluator: Evaluator, values: Floats, error: Floats) -> bool:
+def find_values(model: Dynamics, evaluator: Evaluator, values: Floats, error: Floats) -> bool:
+    """Solve for the chain's rewards, and say whether the result can be trusted."""
     chain = evaluator.chain
     error[1] = residual = pull(evaluator.solver, chain, chain.reward, evaluator.values, 0.0)
     horizon, size = _horizon(model, evaluator), 0.0

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from mdpgrad.arrays import ROUNDOFF, Floats, Integers
-from mdpgrad.compiled import kernel, short, span
-from mdpgrad.compiled.stages import Table, run, stage, table
+from mdpgrad.compiled import short, span
+from mdpgrad.compiled.stages import run, stage, table
 from mdpgrad.evaluation.evaluator import Evaluator, Measures, measure
 from mdpgrad.evaluation.plan import Layout
 from mdpgrad.model.dynamics import Dynamics
@@ -47,7 +47,7 @@ class Bench:
     def fields(self, policy: Floats) -> dict[str, Any] | None:
         """Those of an `Evaluation`; or None, if the policy needs the checks of the general way."""
         self.given[...] = policy
-        _run(self.stages)
+        run(self.stages, 0)
         if not self.results[0]:
             return None
         results = self.results.copy()
@@ -67,11 +67,6 @@ class Bench:
             "advantages": tables[1].reshape(self.shape),
             "gradient": tables[2].reshape(self.shape),
         }
-
-
-@kernel
-def _run(stages: Table) -> None:
-    run(stages, 0)
 
 
 @stage

@@ -11,7 +11,7 @@ from mdpgrad.arrays import Floats, Integers, Numbers, frozen
 from mdpgrad.compiled import nests
 from mdpgrad.compiled.foreign import blaming
 from mdpgrad.compiled.identity import is_foreign
-from mdpgrad.compiled.stages import Stage, table
+from mdpgrad.compiled.stages import Stage, run, table
 from mdpgrad.errors import ModelError, PrecisionError
 from mdpgrad.evaluation.evaluator import is_large, measure_on_threads
 from mdpgrad.gradient import gauges, loop
@@ -42,10 +42,10 @@ class Driver:
         self.work = work = Workspace(runs, in_lanes)
         self.clock = loop.Clock(np.zeros(2, np.int64), np.append(course.records, -1), course.last)
         self._columns, self._target = course.columns, target
-        self._own = [{role: nests.fresh(getattr(run, role)) for role in ROLES} for run in runs]
+        self._own = [{role: nests.fresh(getattr(setup, role)) for role in ROLES} for setup in runs]
         self._scratch = work.scratch() if runs[0].needs_probe(course.columns) else None
         needed = {"visitation", "gradient_norm"} & {*course.columns}
-        self._visits = bool(needed) or any(run.needs_visitation for run in runs)
+        self._visits = bool(needed) or any(setup.needs_visitation for setup in runs)
         self._log: dict[str, Numbers] = {}
         self._on_threads = is_large(work.model)
         self._chunk = 1 + _FIRST_CHUNK // (
@@ -151,7 +151,7 @@ class Driver:
         work = self.work
         try:
             if self._on_threads:
-                loop.once(self._before, self.iteration)
+                run(self._before, self.iteration)
                 if not measure_on_threads(
                     work.objective, work.evaluator, work.measures, self._visits
                 ):

@@ -46,12 +46,6 @@ def advance(stages: Table, clock: Clock, stop: int) -> None:
         clock.now[1] += k == clock.records[clock.now[1]]
 
 
-@kernel
-def once(stages: Table, k: int) -> None:
-    """Run part of an iteration."""
-    run(stages, k)
-
-
 @stage
 def probabilities(k: int, space: Space, at: Iterate, policy: Numbers) -> None:
     pieces.probabilities(space, at, policy)

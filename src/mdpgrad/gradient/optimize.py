@@ -64,7 +64,7 @@ def optimize(
         course = Course(np.arange(_MOST_RECORDS), int(_CHECKPOINTS[-1]))
         _run_to(driver := Driver([setup], course, target=target), method, limits, tol)
         last = driver.iteration - 1
-        if last < _MOST_RECORDS and record is None and not (columns or setup.regularizer):
+        if last < _MOST_RECORDS and record is None and not columns:
             return _result(driver, method, limits)
         # What to record depends on how long the run is, so it is made again.
         record = [k for k in record if k < last] + [last] if np.iterable(record) else record

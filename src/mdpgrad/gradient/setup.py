@@ -6,7 +6,7 @@ from types import FunctionType
 from typing import Any, NamedTuple, Self
 
 from mdpgrad.compiled.foreign import adopted, uses
-from mdpgrad.compiled.identity import is_foreign
+from mdpgrad.compiled.identity import is_foreign, source_of
 from mdpgrad.compiled.nests import outline
 from mdpgrad.errors import ModelError
 from mdpgrad.evaluation.evaluate import plan_of, positive_infinities
@@ -24,6 +24,7 @@ from mdpgrad.model.mdp import MDP, checked
 
 #: Beyond this many transitions or features, eight copies no longer fit in the cache.
 _LARGEST_IN_LANES = 8000
+_VISITS = "visitation", "occupancy", "gradient_norm"
 #: For each kind of piece: its method, that method's duty, and the array it may write.
 ROLES = {
     "step": ("size", "take (k, at) and return a number", None),
@@ -79,7 +80,7 @@ class Setup(NamedTuple):
             and not isinstance(getattr(self.space, "rule", None), Regression)
             and (
                 isinstance(self.step, Schedule | Normalized | Adaptive)
-                or (is_foreign(type(self.step)) and not any(uses(self.step, n) for n in _VISITS))
+                or (is_foreign(type(self.step)) and not uses(self.step, *_VISITS))
             )
             and (self.estimator is None or type(self.estimator) in IN_LANES)
         )
@@ -102,9 +103,6 @@ class Setup(NamedTuple):
         return outline((model, space, *shared, self.regularizer is None))
 
 
-_VISITS = "visitation", "occupancy", "gradient_norm"
-
-
 def read_step(step: Any) -> Step:
     """A number or a rule, as a rule."""
     rule: Step = Constant(float(step)) if isinstance(step, Real) else read_piece(step, "step")
@@ -122,7 +120,7 @@ def read_piece(piece: Any, role: str) -> Any:
 
 def _as_piece(piece: Any, role: str) -> Any:
     method, duty, _ = ROLES[role]
-    if isinstance(function := getattr(piece, "py_func", piece), FunctionType):
+    if isinstance(function := source_of(piece), FunctionType):
         if is_foreign(function):
             return adopted(function, method)
     elif isinstance(piece, tuple) and hasattr(piece, "_fields") and hasattr(piece, method):

@@ -21,6 +21,7 @@ _PREAMBLE = 30
 #: Smaller text files go through Python's own reader, which is the more forgiving.
 _LARGE = 500_000
 _EXCEL_ROWS = 2**20
+_PUNCTUATION, _PRIME = re.compile(r"[\W_]"), re.compile("(?<=\\w)['\u2019\u2032]$")
 
 
 class Header(NamedTuple):
@@ -58,15 +59,14 @@ class Header(NamedTuple):
     def row_in(self, rows: Sequence[Sequence[Any]]) -> tuple[int, int]:
         """How many required columns the likeliest header has, and its position."""
         words = [set(self.spellings[name].split()) for name in self.required]
-        scores = [sum(not own.isdisjoint(map(bare, row)) for own in words) for row in rows] or [0]
+        found = [{bare(cell) for cell in row} for row in rows]
+        scores = [sum(not own.isdisjoint(row) for own in words) for row in found] or [0]
         return max(scores), scores.index(max(scores))
 
 
 def bare(cell: Any) -> str:
     """A column's name without case, spaces and punctuation. s' is the next state."""
-    return re.sub(
-        r"[\W_]", "", re.sub("(?<=\\w)['\u2019\u2032]$", "prime", str(cell).strip().lower())
-    )
+    return _PUNCTUATION.sub("", _PRIME.sub("prime", str(cell).strip().lower()))
 
 
 def _shown(cells: Iterable[Any]) -> str:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from mdpgrad.arrays import NONE, Floats, Indices, Mask, owners
+from mdpgrad.arrays import NONE, Floats, Indices, Mask
 from mdpgrad.errors import ModelError
 from mdpgrad.io.settings import Settings, as_label, chosen_states
 from mdpgrad.model.checks import one_of
@@ -89,14 +89,12 @@ class Stored(NamedTuple):
             self._reward_models(settings.reward),
         )
         reward = next(iter(rewards.values()), np.zeros(len(pairs)))
-        outcomes = Outcomes(bounds, successor, self.probability, reward, self.terminated).checked(
-            pairs
-        )
+        outcomes = Outcomes(bounds, successor, self.probability, reward, self.terminated)
         terminal = chosen_states(states, self.labels, settings.terminal, "terminal")
         terminal |= False if self.terminal is None else self.terminal
         if terminal.any() or (np.diff(pairs.cells) <= 0).any():
             pairs, outcomes, rewards = _regrouped(
-                pairs, outcomes, rewards, terminal | pairs.terminal
+                pairs, outcomes.checked(pairs), rewards, terminal | pairs.terminal
             )
         initial = self.initial if settings.initial is None else as_label(states, settings.initial)
         if isinstance(initial, str) and states.find(initial) is None and initial in self.labels:
@@ -153,22 +151,16 @@ def _regrouped(
     pairs: Pairs, outcomes: Outcomes, rewards: Mapping[str, Floats], terminal: Mask
 ) -> tuple[Pairs, Outcomes, dict[str, Floats]]:
     """With each state's actions in order, and none in a terminal one."""
-    pair = owners(outcomes.bounds)
-    places = (
-        part.astype(np.int64)
-        for part in (pairs.state[pair], pairs.action[pair], outcomes.successor)
-    )
-    ends = np.zeros(len(pair), dtype=bool) if outcomes.terminated is None else outcomes.terminated
-    rows = Columns._make([*places, outcomes.probability, outcomes.reward, ends])
+    rows = Columns.of(pairs, outcomes)
 
     def grouped(reward: Floats, ignored: Mask) -> tuple[Pairs, Outcomes]:
-        paid = np.where(ignored, 0.0, reward if len(reward) == len(pair) else reward[pair])
+        paid = np.where(ignored, 0.0, outcomes.by_outcome(reward))
         return group(pairs.states, pairs.actions, rows._replace(reward=paid), terminal)
 
     others = {
         name: grouped(reward, terminal[rows.state])[1].reward for name, reward in rewards.items()
     }
-    return *grouped(outcomes.reward, np.zeros_like(ends)), others
+    return *grouped(outcomes.reward, np.zeros_like(rows.terminated)), others
 
 
 def encoded(labels: Labels) -> Any:

@@ -1,17 +1,15 @@
 """Checks that models, policies and settings share."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from mdpgrad.arrays import ROUNDOFF, Floats, Indices, per_row
+from mdpgrad.arrays import Floats
 from mdpgrad.errors import ModelError
-
-_SLACK_PER_ENTRY, _SLACK_PER_ROW = 1e-6, 1e-4
 
 
 def as_floats(given: Any, name: str) -> Floats:
@@ -47,38 +45,18 @@ def whole(given: Any, name: str, low: int = 0) -> int:
     raise ModelError(f"{name} must be a whole number of at least {low}, not {given!r}")
 
 
-def distributions(
-    entries: Floats,
-    bounds: Indices,
-    name_entry: Callable[[int], str],
-    miss: Callable[[int, float], ModelError],
-) -> Floats:
-    """Check that each row is a distribution up to typed decimals, and normalise it.
-
-    `name_entry` words an entry's place, and `miss` gives the error for a row with the wrong sum.
-    """
-    if not (entries.min(initial=0) >= 0 and entries.max(initial=0) < math.inf):
-        bad = int(np.argmin((entries >= 0) & (entries < math.inf)))
-        cause = "negative" if entries[bad] < 0 else "not finite"
-        shown = "NaN" if math.isnan(entries[bad]) else f"{entries[bad]:g}"
-        raise ModelError(f"{name_entry(bad)} is {cause} ({shown})")
-    sums, lengths = per_row(np.add, entries, bounds), np.diff(bounds)
-    misses = abs(sums - 1)
-    rescale = misses > 2 * ROUNDOFF * lengths
-    if not rescale.any():
-        return entries
-    slack = np.minimum(_SLACK_PER_ENTRY * per_row(np.add, np.sign(entries), bounds), _SLACK_PER_ROW)
-    if (wrong := misses > slack * (1 + 1e-6)).any():
-        row = int(np.argmax(wrong))
-        raise miss(row, sums[row])
-    return np.asarray(entries / np.repeat(np.where(rescale, sums, 1.0), lengths))
+def folded(name: Any) -> str:
+    """A name without case, hyphens and underscores."""
+    return str(name).lower().replace("-", "").replace("_", "")
 
 
 def suggestion(typed: Any, names: Iterable[str]) -> str:
     """For messages: the name that was probably meant, or else all of them."""
     known = list(names)
-    close = get_close_matches(str(typed), known, n=1)
-    return f"did you mean {close[0]}?" if close else f"choose from {', '.join(known) or 'none'}"
+    close = get_close_matches(folded(typed), spelled := {folded(n): n for n in known}, n=1)
+    if close:
+        return f"did you mean {spelled[close[0]]}?"
+    return f"choose from {', '.join(known) or 'none'}"
 
 
 def one_of(given: Any, name: str, choices: Iterable[str]) -> str:

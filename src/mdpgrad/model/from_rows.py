@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpgrad.arrays import Floats, Indices, Integers, Mask, indices, offsets
+from mdpgrad.arrays import Floats, Indices, Integers, Mask, indices, offsets, owners
 from mdpgrad.compiled import kernel, short, threads
 from mdpgrad.errors import ModelError
 from mdpgrad.model.labels import Labels, plain
@@ -27,6 +27,15 @@ class Columns(NamedTuple):
     probability: Floats
     reward: Floats
     terminated: Mask
+
+    @classmethod
+    def of(cls, pairs: Pairs, outcomes: Outcomes) -> Self:
+        """A model's transitions as they were given. This is the reverse of `group`."""
+        pair = owners(outcomes.bounds)
+        places = pairs.state[pair], pairs.action[pair], outcomes.successor
+        state, action, successor = (place.astype(np.int64) for place in places)
+        reward = outcomes.by_outcome(outcomes.reward)
+        return cls(state, action, successor, outcomes.probability, reward, outcomes.ends)
 
 
 def read_rows(rows: Iterable[Sequence[Any]]) -> tuple[Labels, Labels, Columns]:

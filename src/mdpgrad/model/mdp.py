@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from mdpgrad.arrays import Floats, Mask, frozen, offsets, owners
+from mdpgrad.arrays import Floats, Mask, frozen, offsets
 from mdpgrad.errors import ModelError
-from mdpgrad.model.checks import as_floats, distributions, number
+from mdpgrad.model.checks import as_floats, number
+from mdpgrad.model.distributions import distributions
 from mdpgrad.model.dynamics import Dynamics
 from mdpgrad.model.from_arrays import check_unpaid, gather, read_arrays, reward_table
 from mdpgrad.model.from_rows import Columns, group, read_rows
@@ -167,15 +168,7 @@ class MDP:
         return self._pairs.table(self._pairs.uniform)
 
     def _columns(self) -> Columns:
-        """The transitions as they were given, one to a row."""
-        outcomes, pair = self._outcomes, owners(self._outcomes.bounds)
-        places = self._pairs.state[pair], self._pairs.action[pair], outcomes.successor
-        state, action, successor = (place.astype(np.int64) for place in places)
-        reward = outcomes.reward if outcomes.rewards_vary else outcomes.reward[pair]
-        ends = (
-            np.zeros(len(pair), dtype=bool) if outcomes.terminated is None else outcomes.terminated
-        )
-        return Columns(state, action, successor, outcomes.probability, reward, ends)
+        return Columns.of(self._pairs, self._outcomes)
 
     def _signed(self, amounts: Floats) -> Floats:
         """Turns the user's units into rewards, and back."""

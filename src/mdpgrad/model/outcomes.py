@@ -7,7 +7,7 @@ import numpy as np
 from mdpgrad.arrays import ROUNDOFF, Floats, Indices, Mask, offsets, per_row
 from mdpgrad.compiled import kernel, short, span
 from mdpgrad.errors import ModelError
-from mdpgrad.model.checks import distributions
+from mdpgrad.model.distributions import distributions
 from mdpgrad.model.dynamics import Dynamics
 from mdpgrad.model.pairs import Pairs
 
@@ -28,6 +28,16 @@ class Outcomes(NamedTuple):
     def rewards_vary(self) -> bool:
         """Whether a pair's reward can depend on its outcome."""
         return len(self.reward) != len(self.bounds) - 1
+
+    @property
+    def ends(self) -> Mask:
+        """Whether each outcome ends the episode."""
+        return np.zeros(len(self.successor), bool) if self.terminated is None else self.terminated
+
+    def by_outcome(self, reward: Floats) -> Floats:
+        """Rewards laid out like the own ones, with an entry for each outcome."""
+        by_pair = len(reward) == len(self.bounds) - 1
+        return np.repeat(reward, np.diff(self.bounds)) if by_pair else reward
 
     def checked(self, pairs: Pairs) -> "Outcomes":
         """The outcomes with their probabilities normalised, if all of them are valid."""

@@ -7,7 +7,8 @@ import numpy as np
 
 from mdpgrad.arrays import Floats, offsets
 from mdpgrad.errors import ModelError
-from mdpgrad.model.checks import as_floats, distributions
+from mdpgrad.model.checks import as_floats
+from mdpgrad.model.distributions import distributions
 from mdpgrad.model.pairs import Pairs
 
 

@@ -86,8 +86,10 @@ class Analysis:
     def unreachable(self) -> Mask:
         """The states in which no episode from the start distribution can be."""
         graph = state_graph(self.mdp._dynamics)
-        seen, rows = reachable(graph, self.mdp.initial > 0), self.mdp._columns()
-        seen[rows.successor[seen[rows.state] & (rows.probability > 0)]] = True
+        seen = reachable(graph, self.mdp.initial > 0)
+        if self.mdp._outcomes.terminated is not None:
+            rows = self.mdp._columns()
+            seen[rows.successor[seen[rows.state] & (rows.probability > 0)]] = True
         return frozen(~seen)
 
     @cached_property

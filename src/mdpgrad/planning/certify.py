@@ -13,14 +13,15 @@ from mdpgrad.model.mdp import MDP
 from mdpgrad.planning.certificate import around
 from mdpgrad.planning.mixtures import mixed
 from mdpgrad.planning.optimum import optimum
-from mdpgrad.planning.problem import Problem, Tolerance
+from mdpgrad.planning.problem import Problem
 from mdpgrad.planning.reduction import Policies
-from mdpgrad.planning.solve import Solution, default_atol, solve, sorted_ends
+from mdpgrad.planning.solve import Solution, read_tolerance, solve_to, sorted_ends
 from mdpgrad.structure.components import recurrent_classes
 from mdpgrad.structure.restriction import restrict
 
 #: Products of smaller probabilities might underflow.
 _RARE = 1e-150
+_LEEWAY = 1000.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,8 +58,9 @@ def certify(mdp: MDP, policy: Any, *, rtol: float = 1e-9, atol: float | None = N
     wider.
     """
     own = evaluate(mdp, policy)
+    tolerance = read_tolerance(mdp, rtol, atol)._replace(leeway=_LEEWAY)
     try:
-        best = solve(mdp, rtol=rtol, atol=atol)
+        best = solve_to(mdp, tolerance)
     except PrecisionError as error:
         if error.result is None:
             raise
@@ -66,11 +68,10 @@ def certify(mdp: MDP, policy: Any, *, rtol: float = 1e-9, atol: float | None = N
     values = mdp._signed(own.values)
     moving = np.isfinite(values) & (mdp.discount < 1 or own.transient)
     chain = _chain(own, moving)
-    tolerance = Tolerance(default_atol(mdp) if atol is None else atol, rtol)
     only = np.where(chain.model.terminal, NONE, chain.model.first[:-1])
     found = around(chain, np.where(moving, values, 0), only)
     if not tolerance.met(found):
-        found, _ = optimum(chain, Policies.ANYWHERE, tolerance)
+        found, _ = optimum(chain, Policies.ANYWHERE, tolerance._replace(polish=False))
     least, most = (np.where(moving, end, values) for end in (found.lower, found.upper))
     low, high = sorted_ends(mdp, best.lower, best.upper)
     lower, upper = (

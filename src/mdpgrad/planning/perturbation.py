@@ -24,7 +24,7 @@ def lower_bound(
     problem: Problem, search: PolicyIteration, values: Floats, choice: Indices
 ) -> Floats:
     """What the policy earns at least: its value with a penalty on every move."""
-    residual, guide = search.residual, values
+    residual, guide = _residuals(problem, search), values
     with suppress(PrecisionError):
         for share in _SHARES:
             penalty = allowances(problem, guide, share) + 2 * residual
@@ -40,7 +40,7 @@ def upper_bound(
     problem: Problem, search: PolicyIteration, values: Floats, choice: Indices
 ) -> Floats:
     """What no policy exceeds: the optimum with a bonus on every move."""
-    residual, guide, budget = search.residual, values, _MOST_EVALUATIONS
+    residual, guide, budget = _residuals(problem, search), values, _MOST_EVALUATIONS
     with suppress(PrecisionError, Trapped):
         for share in _SHARES:
             bonus = allowances(problem, guide, share) + 8 * residual
@@ -54,6 +54,16 @@ def upper_bound(
                     break
             choice = search.policy.choice
     return np.full(len(values), np.inf)
+
+
+def _residuals(problem: Problem, search: PolicyIteration) -> Floats | float:
+    """By pair, what an iterated evaluation may miss.
+
+    An absorbing state would collect it for ever.
+    """
+    if not search.residual:
+        return 0.0
+    return np.repeat(search.residual * ~problem.absorbing(), np.diff(problem.model.first))
 
 
 def merged_upper_bound(

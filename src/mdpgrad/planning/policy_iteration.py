@@ -1,12 +1,14 @@
 """Policy iteration, with sweeps between its exact evaluations."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
 from mdpgrad.arrays import NONE, Floats, Indices, Mask
-from mdpgrad.compiled import threads
-from mdpgrad.evaluation.evaluator import Evaluator, evaluators, load, solve_values
+from mdpgrad.compiled import kernel, short, threads
+from mdpgrad.evaluation.chain import Chain
+from mdpgrad.evaluation.evaluator import Evaluator, evaluators, find_values, prepared
 from mdpgrad.evaluation.plan import Plan
 from mdpgrad.model.dynamics import Dynamics
 from mdpgrad.planning.problem import chosen
@@ -60,7 +62,7 @@ class PolicyIteration:
         self.residual = 0.0
         #: Whether to eliminate even where iteration is cheaper.
         self.direct = False
-        self._last: tuple[Mask, Plan] | None = None
+        self._last: tuple[Indices, Evaluator] | None = None
 
     def adopt(self, choice: Indices, reward: Floats | None = None) -> None:
         """Go on from this policy, and with these rewards."""
@@ -88,28 +90,29 @@ class PolicyIteration:
 
     def evaluate(self) -> None:
         """Make `values` the policy's own, or raise `Trapped`."""
-        mask, error = chosen(self.model, self.policy.choice), np.zeros(2)
-        start, self.values = self.values, np.empty(self.model.n_states)
-        if self._shared:
-            load(mask.astype(float), self._shared)
-        if not (self._shared and solve_values(self.model, self._shared, self.values, error)):
-            self._evaluate_alone(mask, start, error)
+        model, choice, error = self.model, self.policy.choice, np.zeros(2)
+        start, self.values = self.values, np.empty(model.n_states)
+        for evaluator in self._prepared(start):
+            _pay(model, choice, evaluator.chain)
+            if find_values(model, evaluator, self.values, error):
+                self._last = choice.copy(), evaluator
+                break
         self.residual = float(error[1])
 
-    def _evaluate_alone(self, mask: Mask, start: Floats, error: Floats) -> None:
-        """With a plan for this policy only, which is kept while just the rewards change."""
-        if self._last is None or not np.array_equal(mask, self._last[0]):
-            self._last = mask, plan_for(self.model, self.policy.choice)
-        plan = self._last[1]
-        part = plan.model._replace(reward=self.model.reward[mask])
-        for evaluator in evaluators(part, plan):
+    def _prepared(self, start: Floats) -> Iterator[Evaluator]:
+        """The evaluators to try in turn, each ready to solve on the policy's chain."""
+        choice, last, self._last = self.policy.choice, self._last, None
+        if last and np.array_equal(last[0], choice) and not (self.direct and last[1].iterates):
+            yield last[1]
+        if self._shared:
+            yield prepared(self.model, self._shared, chosen(self.model, choice).astype(float))
+        plan = plan_for(self.model, choice)
+        for evaluator in evaluators(plan.model, plan):
             if evaluator.iterates:
                 if self.direct:
                     continue
                 evaluator.values[evaluator.chain.pattern.row] = start
-            load(np.ones(len(part.reward)), evaluator)
-            if solve_values(part, evaluator, self.values, error):
-                return
+            yield prepared(plan.model, evaluator, np.ones(len(plan.model.reward)))
 
     def converge(self) -> None:
         """Evaluate and improve until no action changes. The values are then the policy's own."""
@@ -130,3 +133,11 @@ class PolicyIteration:
             return None
         layout = Plan(model, model.terminal).cheapest
         return None if layout.fill is None else Evaluator.on(model, layout)
+
+
+@kernel
+def _pay(model: Dynamics, choice: Indices, chain: Chain) -> None:
+    """New rewards need no new factors."""
+    for state in short(0, len(choice)):
+        if choice[state] != NONE:
+            chain.reward[chain.pattern.row[state]] = model.reward[choice[state]]

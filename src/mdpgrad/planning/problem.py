@@ -61,11 +61,15 @@ class Bounds(NamedTuple):
 
 
 class Tolerance(NamedTuple):
-    """The width allowed. With `polish`, the search goes on to the last digit all the same."""
+    """The width allowed. With `polish`, the search goes on to the last digit all the same.
+
+    Bounds that are at most `leeway` times too wide are not worth an elimination at any cost.
+    """
 
     atol: float
     rtol: float
     polish: bool = False
+    leeway: float = 1.0
 
     def width(self, values: Floats) -> Floats:
         """By state."""

@@ -36,7 +36,7 @@ def search(problem: Problem, depth: int, tolerance: Tolerance) -> tuple[Bounds, 
         values = np.where(np.isfinite(iteration.values), iteration.values, 0)
         found = around(problem, values, iteration.policy.choice)
         return found, tolerance.met(found)
-    if not met and iteration.residual > 0:
+    if not met and iteration.residual > 0 and not tolerance.excess(found) <= tolerance.leeway:
         # Iteration's error is relative to the largest value, and elimination's to each one.
         iteration.direct = True
         with suppress(PrecisionError):

@@ -103,9 +103,13 @@ def solve(
         UndefinedValueError: If a total reward has no value, or no proper policy attains it.
         PrecisionError: If the tolerance is out of reach. Its `result` has the best sound bounds.
     """
-    atol = default_atol(checked(mdp)) if atol is None else number(atol, "atol", 0)
-    tolerance = Tolerance(atol, number(rtol, "rtol", 0), mdp.n_states <= _ALWAYS_POLISHED)
-    return solve_to(checked(mdp), tolerance, proper, floor)
+    return solve_to(mdp, read_tolerance(checked(mdp), rtol, atol), proper, floor)
+
+
+def read_tolerance(mdp: MDP, rtol: float, atol: float | None) -> Tolerance:
+    """The user's settings, as the solvers take them."""
+    atol = default_atol(mdp) if atol is None else number(atol, "atol", 0)
+    return Tolerance(atol, number(rtol, "rtol", 0), mdp.n_states <= _ALWAYS_POLISHED)
 
 
 def default_atol(mdp: MDP) -> float:
@@ -115,7 +119,7 @@ def default_atol(mdp: MDP) -> float:
 
 
 def solve_to(mdp: MDP, tolerance: Tolerance, proper: bool = False, floor: float = 0) -> Solution:
-    """`solve`, with the tolerance as the solvers take it."""
+    """`solve`, to a tolerance that has been read."""
     pairs, problem = mdp._pairs, Problem.of(mdp)
     if floor != 0:
         problem = floored(problem, floor := pairs.checked_floor(floor))

@@ -1,0 +1,79 @@
+"""`certify` and `analyze` on the untuned families, and `solve` on tiny models."""
+
+import copy
+from functools import partial
+
+import numpy as np
+import stormpy
+
+import mdpgrad as mg
+from benchmarks import families, sparse
+from benchmarks.adapters import QuantEcon, Storm
+from benchmarks.instances import arrays_of
+from benchmarks.single_runs import small_models
+from benchmarks.solver import TOLERANCE
+from benchmarks.timing import Row, against_best, finishes, race, seconds
+
+
+def certify(label, P, R, discount):
+    """The rival solves the model with the best peer, and evaluates the policy with SciPy."""
+    mdp = mg.MDP(P, R, discount)
+    start, (truth, peer, solving) = (
+        mg.evaluate(mdp, "uniform"),
+        families.best_peer((P, R, discount)),
+    )
+    moves = sparse.discounted(P, R, discount, start.recurrent)
+
+    def ours():
+        return mg.certify(copy.copy(mdp), start.policy, atol=TOLERANCE, rtol=0).upper
+
+    def theirs(kind):
+        return truth - kind()(*sparse.equations(moves, R, start.policy), None)[0]
+
+    rivals = {name: partial(theirs, kind) for name, kind in sparse.solvers(len(R)).items()}
+    rivals = {name: rival for name, rival in rivals.items() if finishes(rival, 0.6)}
+    row = against_best(f"`certify`, {label}", race({"ours": ours} | rivals, 3, rtol=1e-4))
+    if solving is None:
+        return row._replace(rival=peer, theirs=None)
+    return row._replace(rival=f"{peer} and {row.rival}", theirs=row.theirs + solving)
+
+
+def end_components(label, *model):
+    mdp, built = mg.MDP(*model), Storm(*model).model
+    jobs = {
+        "ours": lambda: len(mg.analyze(mdp).end_components),
+        "Storm": lambda: sum(1 for _ in stormpy.analysis.get_maximal_end_components(built)),
+    }
+    name = f"`analyze` for end components, {label}"
+    if finishes(jobs["Storm"], 5):
+        return against_best(name, race(jobs, 3))
+    return Row(name, min(seconds(jobs["ours"]) for _ in range(3)), "none is right in time", None)
+
+
+def tiny(name, mdp, calls=20):
+    P, R, discount = arrays_of(mdp)
+    mdp, peer = mg.MDP(P, R, discount), QuantEcon(P, R, discount, dense=len(R) < 100)
+
+    def theirs(**options):
+        peer.solve(**options)
+        return peer.result()[0]
+
+    # Its policy iteration can swap tied actions for ever, so it is stopped once surely done.
+    once = {
+        "ours": lambda: mg.solve(mdp, atol=TOLERANCE, rtol=0).values,
+        "QuantEcon pi": partial(theirs, method="pi", max_iter=30),
+        "QuantEcon mpi": theirs,
+    }
+    jobs = {
+        who: lambda job=job: np.array([job() for _ in range(calls)]) for who, job in once.items()
+    }
+    return against_best(f"`solve`, {name}", race(jobs, rtol=2 * TOLERANCE), calls)
+
+
+def rows():
+    for name, mdp in small_models().items():
+        yield tiny(name, mdp)
+    for label, model in families.instances():
+        yield certify(label, *model)
+        if model[2] == 1:
+            yield end_components(label, *model)

@@ -1,0 +1,49 @@
+"""How the time of each verb grows when a model has ten times the states.
+
+All settings are default.
+"""
+
+import copy
+from functools import partial
+
+import mdpgrad as mg
+from benchmarks import families
+from benchmarks.timing import seconds
+
+#: Each family's argument for a model, and for one of ten times the states.
+SIZES = {
+    families.cube: (19, 41),
+    families.machine: (10_000, 100_000),
+    families.hubs: (10_000, 100_000),
+    families.corridor: (20_000, 200_000),
+    families.menu: (200, 2000),
+}
+VERBS = {
+    "solve": mg.solve,
+    "evaluate": lambda mdp: mg.evaluate(mdp, "uniform").gradient,
+    "optimize": mg.optimize,
+    "certify": lambda mdp: mg.certify(mdp, "uniform"),
+    "analyze": lambda mdp: mg.analyze(mdp).summary(),
+    "simulate": lambda mdp: mg.simulate(mdp, "uniform", max_steps=100),
+}
+
+
+def best_time(verb, mdp):
+    times = []
+    while len(times) < 4 and sum(times) < 1:
+        times.append(seconds(partial(verb, copy.copy(mdp))))
+    return min(times)
+
+
+def table():
+    yield f"| Model | {' | '.join(f'`{name}`' for name in VERBS)} |"
+    yield "|---|" + "--:|" * len(VERBS)
+    for family, sizes in SIZES.items():
+        for discount in families.DISCOUNTS:
+            small, large = (mg.MDP(*families.instance(family, discount, size)) for size in sizes)
+            cells = []
+            for verb in VERBS.values():
+                verb(copy.copy(small))
+                times = best_time(verb, small), best_time(verb, large)
+                cells.append(f"{times[1]:.2f} s, {times[1] / times[0]:.0f}x")
+            yield f"| {family.__name__}, discount {discount} | {' | '.join(cells)} |"

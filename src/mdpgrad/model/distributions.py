@@ -1,0 +1,58 @@
+"""The check that rows of probabilities sum to 1, for models, policies and starts alike."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from mdpgrad.arrays import ROUNDOFF, Floats, Indices, frozen, per_row
+from mdpgrad.compiled import kernel, short, span, threads
+from mdpgrad.errors import ModelError
+
+_SLACK_PER_ENTRY, _SLACK_PER_ROW = 1e-6, 1e-4
+
+
+def distributions(
+    entries: Floats,
+    bounds: Indices,
+    name_entry: Callable[[int], str],
+    miss: Callable[[int, float], ModelError],
+) -> Floats:
+    """Check that each row is a distribution up to typed decimals, and normalise it.
+
+    `name_entry` words an entry's place, and `miss` gives the error for a row with the wrong sum.
+    """
+    if all(
+        threads.in_shares(
+            len(entries), len(bounds) - 1, _are_exact, frozen(entries), frozen(bounds)
+        )
+    ):
+        return entries
+    if not (entries.min(initial=0) >= 0 and entries.max(initial=0) < math.inf):
+        bad = int(np.argmin((entries >= 0) & (entries < math.inf)))
+        cause = "negative" if entries[bad] < 0 else "not finite"
+        shown = "NaN" if math.isnan(entries[bad]) else f"{entries[bad]:g}"
+        raise ModelError(f"{name_entry(bad)} is {cause} ({shown})")
+    sums, lengths = per_row(np.add, entries, bounds), np.diff(bounds)
+    misses = abs(sums - 1)
+    rescale = misses > 2 * ROUNDOFF * lengths
+    if not rescale.any():
+        return entries
+    slack = np.minimum(_SLACK_PER_ENTRY * per_row(np.add, np.sign(entries), bounds), _SLACK_PER_ROW)
+    if (wrong := misses > slack * (1 + 1e-6)).any():
+        row = int(np.argmax(wrong))
+        raise miss(row, sums[row])
+    return np.asarray(entries / np.repeat(np.where(rescale, sums, 1.0), lengths))
+
+
+@kernel
+def _are_exact(entries: Floats, bounds: Indices, first: int, stop: int) -> bool:
+    """Whether these rows are distributions to rounding, as most that programs write are."""
+    fine = True
+    for row in short(first, stop):
+        total = 0.0
+        for entry in span(bounds, row):
+            total += entries[entry]
+            fine &= entries[entry] >= 0
+        fine &= abs(total - 1) <= 2 * ROUNDOFF * (bounds[row + 1] - bounds[row])
+    return fine
