@@ -31,7 +31,12 @@ def is_wanted(job: str) -> bool:
 
 
 def seconds(job: Callable[[], object]) -> float:
-    time.sleep(0.01)  # Lets the last job's thread pools stop spinning.
+    """Waits first until the process is idle: OpenBLAS's threads spin for 0.1 s after a call."""
+    for _ in range(100):
+        used = time.process_time()
+        time.sleep(0.01)
+        if time.process_time() - used < 0.002:
+            break
     began = time.perf_counter()
     job()
     return time.perf_counter() - began

@@ -88,12 +88,13 @@ def test_help_imports_no_compiler():
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
 def test_ctrl_c_ends_a_long_run():
-    line = "-m mdpgrad optimize cliff-walk --iterations 10000000000"
+    # A job in the background inherits an ignored SIGINT.
+    script = "import signal as s, mdpgrad.cli as c; s.signal(2, s.default_int_handler); c.main()"
+    line = "optimize cliff-walk --iterations 10000000000"
     with subprocess.Popen(
-        [sys.executable, *line.split()],
+        [sys.executable, "-c", script, *line.split()],
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         time.sleep(3)
         process.send_signal(signal.SIGINT)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from mdpgrad.arrays import NONE, Floats, Mask, frozen
+from mdpgrad.arrays import NONE, Floats, Indices, Mask, frozen
 from mdpgrad.compiled import kernel, short, span, threads
 from mdpgrad.errors import UndefinedValueError
 from mdpgrad.evaluation.evaluator import Measures, measured
@@ -42,11 +42,14 @@ class Evaluation(PolicyResult):
     error_bound: float
     _q: Floats
     _occupancy: Floats
+    _classes: Indices | None = None
 
     @cached_property
     def recurrent(self) -> Mask:
         """The states that this policy returns to for ever, and the terminal ones."""
-        classes = recurrent_classes(restrict(self.mdp._dynamics, self._weights > 0))
+        classes = self._classes
+        if classes is None:
+            classes = recurrent_classes(restrict(self.mdp._dynamics, self._weights > 0))
         return frozen(np.not_equal(classes, NONE))
 
     @property
@@ -132,15 +135,14 @@ def evaluate(mdp: MDP, policy: Any) -> Evaluation:
         return found
     weights = read_policy(checked(mdp)._pairs, policy)
     model, used = mdp._dynamics, weights > 0
-    if used.all():
-        out = _measure(mdp, model, plan_of(mdp), weights, used)
-        q, occupancy = out.q, out.occupancy
-    else:
-        part = restrict(model, used)
-        out = _measure(mdp, part, Plan.of(part), weights, used)
-        q, occupancy = None, np.zeros(len(weights))
+    part = restrict(model, used)
+    plan = plan_of(mdp) if part is model else Plan.of(part)
+    out = _measure(mdp, part, plan, weights if part is model else weights[used], used)
+    q, occupancy = out.q, out.occupancy
+    if part is not model:
+        occupancy = np.zeros(len(weights))
         occupancy[used] = out.occupancy
-    if q is None or np.isinf(out.values).any():
+    if part is not model or np.isinf(out.values).any():
         q = q_values(model, out.values)
     return Evaluation(
         mdp,
@@ -150,6 +152,7 @@ def evaluate(mdp: MDP, policy: Any) -> Evaluation:
         float(out.error[0]),
         mdp._signed(q),
         occupancy,
+        plan.classes,
     )
 
 
@@ -203,9 +206,8 @@ def _look_ahead(model: Dynamics, values: Floats, q: Floats, first: int, stop: in
         q[pair] = model.reward[pair] + model.discount * ahead
 
 
-def _measure(mdp: MDP, part: Dynamics, plan: Plan, weights: Floats, used: Mask) -> Measures:
+def _measure(mdp: MDP, part: Dynamics, plan: Plan, policy: Floats, used: Mask) -> Measures:
     """Measure a policy on `part`, the model cut down to the pairs that it has `used`."""
-    policy = weights if part is mdp._dynamics else weights[used]
     out = measured(part, plan, policy, mdp.initial)
     if found := infinities(part, plan, policy, mdp._must_end):
         if np.isnan(found.values).any():

@@ -3,12 +3,12 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpgrad.arrays import Floats, Indices, Integers, Mask, indices, offsets, owners
+from mdpgrad.arrays import Array, Floats, Indices, Integers, Mask, indices, offsets, owners
 from mdpgrad.errors import ModelError
 from mdpgrad.model.checks import number
 from mdpgrad.model.labels import Labels
@@ -73,9 +73,9 @@ class Pairs:
         """A least probability that every state can give to all of its actions."""
         return number(floor, "floor", 0, 1 / np.diff(self.first).max(initial=1))
 
-    def spread(self, entries: Floats) -> Floats:
+    def spread(self, entries: Array) -> Array:
         """One entry per state, repeated for each of its pairs."""
-        return np.repeat(entries, np.diff(self.first))
+        return cast(Array, np.repeat(entries, np.diff(self.first)))
 
     def table(self, entries: NDArray[Any], fill: float = 0) -> NDArray[Any]:
         """One entry per pair, laid out as `(S, A)`."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mdpgrad.arrays import NONE, Mask, frozen
+from mdpgrad.arrays import NONE, Mask, frozen, offsets
 from mdpgrad.errors import Error
 from mdpgrad.evaluation.evaluate import positive_infinities
 from mdpgrad.model.labels import label_column
@@ -50,11 +50,12 @@ class Analysis:
         """The largest sets that a policy can stay in, each as its states and their actions."""
         pairs, found = self.mdp._pairs, self._components
         groups: dict[int, dict[Hashable, list[Hashable]]] = {}
-        for pair in np.flatnonzero(found.inside):
-            state, action = pairs.label(pair)
-            groups.setdefault(found.label[pairs.state[pair]], {}).setdefault(state, []).append(
-                action
-            )
+        names = np.fromiter(self.mdp.actions, object, self.mdp.n_actions)
+        actions = names[pairs.action[found.inside]].tolist()
+        bounds, states = offsets(found.inside)[pairs.first], np.flatnonzero(found.states)
+        columns = states, found.label[states], bounds[states], bounds[states + 1]
+        for state, label, first, stop in zip(*(c.tolist() for c in columns), strict=True):
+            groups.setdefault(label, {})[pairs.states.labels[state]] = actions[first:stop]
         return tuple(groups.values())
 
     @property

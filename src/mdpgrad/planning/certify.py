@@ -70,7 +70,8 @@ def certify(mdp: MDP, policy: Any, *, rtol: float = 1e-9, atol: float | None = N
     chain = _chain(own, moving)
     only = np.where(chain.model.terminal, NONE, chain.model.first[:-1])
     found = around(chain, np.where(moving, values, 0), only)
-    if not tolerance.met(found):
+    # Iterating again would gain little on values that were iterated.
+    if not tolerance.excess(found) <= (_LEEWAY if own.error_bound else 1):
         found, _ = optimum(chain, Policies.ANYWHERE, tolerance._replace(polish=False))
     least, most = (np.where(moving, end, values) for end in (found.lower, found.upper))
     low, high = sorted_ends(mdp, best.lower, best.upper)
@@ -84,7 +85,7 @@ def certify(mdp: MDP, policy: Any, *, rtol: float = 1e-9, atol: float | None = N
 def _chain(own: Evaluation, moving: Mask) -> Problem:
     """The policy as a model. Where the rarest actions close no loop, they become doubt instead."""
     mdp, rare = own.mdp, (own._weights > 0) & (own._weights < _RARE)
-    weights, problem = own._weights * moving[mdp._pairs.state], Problem.of(mdp)
+    weights, problem = own._weights * mdp._pairs.spread(moving), Problem.of(mdp)
     if not rare.any():
         return mixed(problem, weights)
     common = np.not_equal(recurrent_classes(restrict(problem.model, own._weights >= _RARE)), NONE)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from mdpgrad.arrays import Floats, Mask, indices, offsets, owners, per_row
+from mdpgrad.arrays import Floats, Indices, Mask, indices, offsets, owners
+from mdpgrad.compiled import kernel, short, span
 from mdpgrad.errors import PrecisionError
 from mdpgrad.model.dynamics import Dynamics
 from mdpgrad.planning.problem import Problem
@@ -15,22 +16,44 @@ def mixed(problem: Problem, weights: Floats) -> Problem:
     part, weights = restrict(problem.model, used), weights[used]
     acting: Mask = ~part.terminal
     bounds = offsets(np.diff(part.first)[acting])
-    probability = part.probability * np.repeat(weights, np.diff(part.moves))
-    if (
-        probability.min(initial=1) < 1e-300
-        or (weights * part.stop)[part.stop > 0].min(initial=1) < 1e-300
-    ):
-        raise PrecisionError("the policy has probabilities too small to prove bounds with")
-    stop, reward, doubt = (
-        per_row(np.add, weights * entries, bounds)
-        for entries in (part.stop, part.reward, problem.margin(problem.slack)[used])
+    probability, (stop, reward, doubt) = (
+        np.empty_like(part.probability),
+        np.zeros((3, len(bounds) - 1)),
     )
+    margin = problem.margin(problem.slack)[used]
+    if _mix(part, weights, margin, bounds, probability, (stop, reward, doubt)) < 1e-300:
+        raise PrecisionError("the policy has probabilities too small to prove bounds with")
     moves = part.moves[bounds]
     model = Dynamics(
         offsets(acting), moves, part.successor, probability, stop, reward, part.discount
     )
     widest = int(np.diff(bounds).max(initial=1))
     return Problem(model, problem.slack * (widest + 1), doubt * (widest + 1))
+
+
+@kernel
+def _mix(
+    model: Dynamics,
+    weights: Floats,
+    margin: Floats,
+    bounds: Indices,
+    probability: Floats,
+    sums: tuple[Floats, Floats, Floats],
+) -> float:
+    """Weigh the moves, sum the stops, rewards and margins, and give the least weighted chance."""
+    least = 1.0
+    for row in short(0, len(bounds) - 1):
+        stop = reward = doubt = 0.0
+        for pair in span(bounds, row):
+            weight = weights[pair]
+            stop, reward = stop + weight * model.stop[pair], reward + weight * model.reward[pair]
+            doubt += weight * margin[pair]
+            least = min(least, weight * model.stop[pair] if model.stop[pair] > 0 else 1.0)
+            for move in span(model.moves, pair):
+                probability[move] = weight * model.probability[move]
+                least = min(least, probability[move])
+        sums[0][row], sums[1][row], sums[2][row] = stop, reward, doubt
+    return least
 
 
 def floored(problem: Problem, floor: float) -> Problem:

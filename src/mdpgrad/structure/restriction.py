@@ -1,4 +1,4 @@
-"""A copy of a model with only some of its pairs."""
+"""A model with only some of its pairs."""
 
 import numpy as np
 
@@ -9,6 +9,8 @@ from mdpgrad.model.dynamics import Dynamics
 
 def restrict(model: Dynamics, keep: Mask) -> Dynamics:
     """The model with the same states and only the `keep` pairs."""
+    if keep.all():
+        return model
     pairs = np.flatnonzero(keep)
     moves = offsets(model.moves[pairs + 1] - model.moves[pairs])
     part = Dynamics(
