@@ -12,27 +12,33 @@ from benchmarks.adapters import QuantEcon, Storm
 from benchmarks.instances import arrays_of
 from benchmarks.single_runs import small_models
 from benchmarks.solver import TOLERANCE
-from benchmarks.timing import Row, against_best, finishes, race, seconds
+from benchmarks.timing import Row, against_best, finishes, quick_ones, race, seconds
 
 
 def certify(label, P, R, discount):
-    """The rival solves the model with the best peer, and evaluates the policy with SciPy."""
+    """The rival solves the model with the best peer, and evaluates the policy with SciPy.
+
+    Both must find each gap within 1e-6 of the largest value.
+    """
     mdp = mg.MDP(P, R, discount)
     start, (truth, peer, solving) = (
         mg.evaluate(mdp, "uniform"),
         families.best_peer((P, R, discount)),
     )
     moves = sparse.discounted(P, R, discount, start.recurrent)
+    size = max(1, abs(start.values).max())
 
     def ours():
-        return mg.certify(copy.copy(mdp), start.policy, atol=TOLERANCE, rtol=0).upper
+        found = mg.certify(copy.copy(mdp), start.policy, atol=TOLERANCE / 2, rtol=0)
+        assert (found.upper - found.lower).max() <= TOLERANCE * size
+        return found.upper + size
 
     def theirs(kind):
-        return truth - kind()(*sparse.equations(moves, R, start.policy), None)[0]
+        return size + truth - kind()(*sparse.equations(moves, R, start.policy), None)[0]
 
     rivals = {name: partial(theirs, kind) for name, kind in sparse.solvers(len(R)).items()}
-    rivals = {name: rival for name, rival in rivals.items() if finishes(rival, 0.6)}
-    row = against_best(f"`certify`, {label}", race({"ours": ours} | rivals, 3, rtol=1e-4))
+    rivals = quick_ones(rivals, 0.4)
+    row = against_best(f"`certify`, {label}", race({"ours": ours} | rivals, 3, rtol=TOLERANCE))
     if solving is None:
         return row._replace(rival=peer, theirs=None)
     return row._replace(rival=f"{peer} and {row.rival}", theirs=row.theirs + solving)

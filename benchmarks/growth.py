@@ -30,7 +30,7 @@ VERBS = {
 
 def best_time(verb, mdp):
     times = []
-    while len(times) < 4 and sum(times) < 1:
+    while len(times) < 2 or (len(times) < 4 and sum(times) < 1):
         times.append(seconds(partial(verb, copy.copy(mdp))))
     return min(times)
 
@@ -43,7 +43,6 @@ def table():
             small, large = (mg.MDP(*families.instance(family, discount, size)) for size in sizes)
             cells = []
             for verb in VERBS.values():
-                verb(copy.copy(small))
                 times = best_time(verb, small), best_time(verb, large)
                 cells.append(f"{times[1]:.2f} s, {times[1] / times[0]:.0f}x")
             yield f"| {family.__name__}, discount {discount} | {' | '.join(cells)} |"

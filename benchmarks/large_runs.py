@@ -9,11 +9,11 @@ from benchmarks.timing import against_best, race
 
 ITERATIONS = 20
 #: The solvers that finish in minutes: SuperLU fills a random graph in, and BiCGSTAB stalls
-#: in a maze.
+#: in a maze and crawls along a band.
 RIVALS = {
-    "lake_1e5_g.99": ("SuperLU", "BiCGSTAB"),
+    "lake_1e5_g.99": ("SuperLU", "BiCGSTAB", "Jacobi BiCGSTAB"),
     "maze_1e5_g1": ("SuperLU",),
-    "inventory_1e5_g.99": ("SuperLU", "SuperLU, unordered", "BiCGSTAB"),
+    "inventory_1e5_g.99": ("SuperLU", "SuperLU, unordered"),
     "garnet3_1e5_g.99": ("BiCGSTAB",),
 }
 

@@ -46,10 +46,12 @@ def from_arrays(path):
 
 
 def against_script(job, path, script):
-    jobs = {
-        "ours": lambda: mg.load(path, discount=0.9).rewards.sum(),
-        "Script": lambda: script(path)[1].sum(),
-    }
+    """The two may number text labels differently, so their numbers are compared in sorted order."""
+    mdp, (moves, rewards) = mg.load(path, discount=0.9), script(path)
+    moves.sum_duplicates()
+    for ours, theirs in ((mdp.transitions.data, moves.data), (mdp.rewards.ravel(), rewards)):
+        np.testing.assert_allclose(np.sort(ours), np.sort(theirs))
+    jobs = {"ours": lambda: bool(mg.load(path, discount=0.9)), "Script": lambda: bool(script(path))}
     return against_best(job, race(jobs, 3))
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.linalg as la
 import scipy.sparse as sp
-from scipy.sparse.linalg import bicgstab, splu
+from scipy.sparse.linalg import LinearOperator, bicgstab, splu
 
 TUNED = {"diag_pivot_thresh": 0, "options": {"SymmetricMode": True}, "relax": 1, "panel_size": 1}
 
@@ -24,13 +24,21 @@ class BiCGSTAB:
             self.visits = self.iterate(system.T, initial, self.visits)
         return self.values, self.visits
 
-    @staticmethod
-    def iterate(system, source, guess):
+    def preconditioner(self, system):
+        return None
+
+    def iterate(self, system, source, guess):
         for _ in range(20):
-            guess = bicgstab(system, source, guess, rtol=1e-10)[0]
+            guess = bicgstab(system, source, guess, rtol=1e-10, M=self.preconditioner(system))[0]
             if np.linalg.norm(system @ guess - source) <= 1e-9 * np.linalg.norm(source):
                 return guess
         raise RuntimeError("BiCGSTAB did not converge")
+
+
+class JacobiBiCGSTAB(BiCGSTAB):
+    def preconditioner(self, system):
+        inverse = 1 / system.diagonal()
+        return LinearOperator(system.shape, inverse.__mul__, dtype=float)
 
 
 class SuperLU:
@@ -66,6 +74,7 @@ class DenseLU:
 def solvers(n_states):
     """Those that are worth a try, by name."""
     named = {"SuperLU": SuperLU, "SuperLU, unordered": UnorderedSuperLU, "BiCGSTAB": BiCGSTAB}
+    named["Jacobi BiCGSTAB"] = JacobiBiCGSTAB
     return named | ({"Dense LU": DenseLU} if n_states <= 3000 else {})
 
 

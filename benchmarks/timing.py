@@ -59,6 +59,12 @@ def finishes(job: Callable[[], object], patience: float) -> bool:
     return child.exitcode == 0
 
 
+def quick_ones(jobs: dict[str, Callable[[], object]], patience: float) -> dict:
+    """The jobs that finish in time. The patience grows until there is one."""
+    quick = {name: job for name, job in jobs.items() if finishes(job, patience)}
+    return quick or quick_ones(jobs, 4 * patience)
+
+
 def race(
     jobs: dict[str, Callable[[], object]], rounds: int = 5, rtol: float = 1e-8
 ) -> dict[str, float]:

@@ -8,19 +8,16 @@ import numpy as np
 import mdpgrad as mg
 from benchmarks import large_runs, sparse
 from benchmarks.families import instances
-from benchmarks.timing import Row, against_best, finishes, race, seconds
+from benchmarks.timing import against_best, quick_ones, race, seconds
 
 ITERATIONS = 10
 
 
 def against_scipy(job, ours, theirs, n_states):
-    """A solver gets five times our time, or failing all of them, five seconds."""
     own = min(seconds(ours) for _ in range(2))
     rivals = {name: partial(theirs, kind) for name, kind in sparse.solvers(n_states).items()}
-    for patience in (0.1 + 5 * own, 5):
-        if quick := {name: rival for name, rival in rivals.items() if finishes(rival, patience)}:
-            return against_best(job, race({"ours": ours} | quick, rounds=3, rtol=1e-6))
-    return Row(job, own, "none is right in time", None)
+    jobs = {"ours": ours} | quick_ones(rivals, 0.1 + 4 * own)
+    return against_best(job, race(jobs, rounds=3, rtol=1e-6))
 
 
 def compare(label, P, R, discount):

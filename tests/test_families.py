@@ -9,6 +9,7 @@ from helpers import close
 
 import mdpgrad as mg
 from benchmarks import families, sparse
+from benchmarks.instances import packed
 from mdpgrad.evaluation.plan import Plan
 
 SIZES = {"cube": 11, "machine": 1200, "hubs": 9000, "corridor": 20_000, "menu": 140}
@@ -68,6 +69,27 @@ def test_tiny_values_keep_their_digits_at_a_low_discount():
     assert mg.evaluate(dense, "uniform").error_bound > 0
     found = mg.evaluate(dense.replace(rewards=np.arange(size) == size - 1), "uniform")
     np.testing.assert_allclose(found.values[:-300:-1], 2 / 3.0 ** np.arange(299), rtol=1e-12)
+
+
+@pytest.mark.parametrize("discount", [0.5, 0.7, 0.9])
+def test_tiny_visitations_keep_their_digits(discount):
+    size, rng = 3000, np.random.default_rng(0)
+    successors = (np.arange(size)[:, None, None] + np.arange(-30, 31)).clip(0, size - 1)
+    P = packed(successors, rng.dirichlet(np.ones(61), (size, 1)))
+    mdp = mg.MDP(P, rng.uniform(0.5, 1, size), discount)
+    mg.evaluate(mdp, "uniform")
+    term, visits = np.eye(1, size)[0], 0
+    for _ in range(3000):
+        term, visits = discount * (term @ P), visits + term
+    found = mg.evaluate(mdp.replace(initial=0), "uniform")
+    np.testing.assert_allclose(found.visitation, visits, rtol=1e-10)
+
+
+@pytest.mark.parametrize("discount", [0.9, 1])
+def test_a_large_model_in_which_nothing_happens(discount):
+    mdp = mg.MDP(sp.identity(200), np.zeros(200), discount, terminal=range(200))
+    assert mg.evaluate(mdp, "uniform").value == mg.solve(mdp).value == 0
+    assert mg.certify(mdp, "uniform").gap == 0
 
 
 def test_results_do_not_depend_on_which_copy_was_planned_first():

@@ -96,6 +96,14 @@ def test_wide_and_ill_conditioned_features_follow_numpy(name, width, weakest):
     close(run.parameters, theta, 1e-11 / weakest)
 
 
+@pytest.mark.parametrize("scale", [1e-170, 1e-161, 1e-158, 1e155])
+def test_a_natural_step_does_not_depend_on_the_scale_of_the_features(scale):
+    mdp = mg.envs.garnet(20)
+    phi = mg.features.random(mdp, 6, distribution="normal")
+    plain, scaled = (mg.optimize(mdp, mg.NaturalPG(1, s * phi), 2) for s in (1, scale))
+    close(scaled.policy, plain.policy)
+
+
 def test_a_regularised_run_to_a_tolerance_equals_one_of_that_length():
     mdp, method = mg.envs.garnet(), mg.NaturalPG(0.5, entropy=0.1)
     run = mg.optimize(mdp, method)

@@ -11,7 +11,7 @@ from mdpgrad.compiled import kernel, short, span, threads
 from mdpgrad.errors import UndefinedValueError
 from mdpgrad.evaluation.evaluator import Measures, measured
 from mdpgrad.evaluation.infinite import Infinities, infinities
-from mdpgrad.evaluation.plan import Plan, most_sweeps
+from mdpgrad.evaluation.plan import Plan, predicted_sweeps
 from mdpgrad.evaluation.quick import Bench
 from mdpgrad.evaluation.results import PolicyResult
 from mdpgrad.model.dynamics import Dynamics
@@ -136,7 +136,7 @@ def evaluate(mdp: MDP, policy: Any) -> Evaluation:
     weights = read_policy(checked(mdp)._pairs, policy)
     model, used = mdp._dynamics, weights > 0
     part = restrict(model, used)
-    plan = plan_of(mdp) if part is model else Plan.of(part)
+    plan = plan_of(mdp) if part is model else Plan.of(part, mdp.initial)
     out = _measure(mdp, part, plan, weights if part is model else weights[used], used)
     q, occupancy = out.q, out.occupancy
     if part is not model:
@@ -180,8 +180,10 @@ def _quickly(mdp: MDP, policy: Floats) -> Evaluation | None:
 def plan_of(mdp: MDP) -> Plan:
     """The plan for the model's positive policies, made on first use."""
     if "plan" not in mdp._own:
-        kind = mdp.discount == 1, most_sweeps(mdp._dynamics)
-        mdp._own["plan"] = mdp._plans[kind] = mdp._plans.get(kind) or Plan.of(mdp._dynamics)
+        kind = mdp.discount == 1, predicted_sweeps(mdp._dynamics, mdp.initial)
+        mdp._own["plan"] = mdp._plans[kind] = mdp._plans.get(kind) or Plan.of(
+            mdp._dynamics, mdp.initial
+        )
     return cast(Plan, mdp._own["plan"])
 
 

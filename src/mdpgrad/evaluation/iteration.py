@@ -27,17 +27,24 @@ class System(NamedTuple):
 
 
 class Iteration(NamedTuple):
-    """Room for the vectors of both solves. In the pattern, earlier rows count as `outer`."""
+    """Room for both solves, which may run at once. In the pattern, earlier rows are `outer`.
+
+    `pull` keeps its source over the outflow in `scaled`. `push` solves for the flow that is
+    `entering` each row from others, and starts from the last such solution.
+    """
 
     outflow: Floats
-    vectors: Floats
+    scaled: Floats
+    entering: Floats
+    pulling: Floats
+    pushing: Floats
     terms: int
 
     @classmethod
     def on(cls, pattern: Pattern, longest_sum: int) -> Self:
         """`longest_sum` bounds the roundings in one entry of the chain."""
         size, terms = len(pattern.row), longest_sum + int(np.diff(pattern.bounds).max()) + 3
-        return cls(np.zeros(size), np.zeros((2, 7, size)), terms)
+        return cls._make([*np.zeros((3, size)), *np.zeros((2, 6, size)), terms])
 
     def prepare(self, chain: Chain) -> None:
         """Divide each row by its outflow, which takes the place of 1 minus its diagonal."""
@@ -49,20 +56,20 @@ class Iteration(NamedTuple):
 
     def pull(self, chain: Chain, source: Floats, x: Floats, enough: float) -> float:
         """Solve x = source + M x, and bound the largest residual, its rounding included."""
-        scaled, residual = self.vectors[0, 6], self.vectors[0, 0]
+        scaled, residual = self.scaled, self.pulling[0]
         for row in count(len(x)):
             scaled[row] = source[row] / self.outflow[row]
-        _solve(System(chain.pattern, chain.entry, False), scaled, x, self.vectors[0], enough)
+        _solve(System(chain.pattern, chain.entry, False), scaled, x, self.pulling, enough)
         for row in count(len(x)):
             residual[row] *= self.outflow[row]
         return largest(residual) + 2 * self.terms * ROUNDOFF * largest(x)
 
     def push(self, chain: Chain, source: Floats, x: Floats) -> float:
         """Solve x = source + M' x, and return the sum of the residuals' sizes."""
-        entering, total = self.vectors[1, 6], 0.0
-        _solve(System(chain.pattern, chain.entry, True), source, entering, self.vectors[1], 0.0)
+        entering, total = self.entering, 0.0
+        _solve(System(chain.pattern, chain.entry, True), source, entering, self.pushing, 0.0)
         for row in count(len(x)):
-            total += abs(self.vectors[1, 0, row])
+            total += abs(self.pushing[0, row])
             x[row] = max(entering[row] / self.outflow[row], source[row])
         return total
 

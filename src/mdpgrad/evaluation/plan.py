@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from mdpgrad.arrays import NONE, Indices, Mask
+from mdpgrad.arrays import NONE, Floats, Indices, Mask
 from mdpgrad.compiled.threads import WORTH_SHARING
 from mdpgrad.evaluation.chain import Pattern, lay_out
 from mdpgrad.evaluation.fill import Fill, elimination_tree, find_fill
@@ -18,10 +18,12 @@ from mdpgrad.structure.graph import Graph, state_graph
 
 #: Factors with more entries than this, at 16 bytes each, are never made.
 _MOST_ENTRIES = 4e8
-#: Where values may be tiny, elimination is chosen at this cost, or at twice iteration's.
+#: Where results may be tiny, elimination is chosen at this cost, or at twice iteration's.
 _NEGLIGIBLE_COST = 5e7
 #: Up to this many states, it always is.
 _SMALL = 128
+#: A reward or a start probability is tiny below this share of the largest.
+_TINY = 1e-6
 #: An entry read in a sweep costs about this many multiplications in a panel.
 _SWEEP_COST = 12
 #: This many sweeps cost less than finding out what elimination would cost.
@@ -40,21 +42,25 @@ class Layout:
 class Plan:
     """How to solve on the positive policies of `model`, whose `pinned` states are worth 0.
 
-    Iteration is known to take at most `sweeps`. `searched` is the graph of the moves out of
-    unpinned states with its blocks, if those are at hand.
+    Only the model's pattern counts, so copies with other rewards or discounts may share a plan.
+    `sweeps` comes from `predicted_sweeps`. `searched` is the graph of the moves out of unpinned
+    states with its blocks, if those are at hand.
     """
 
     model: Dynamics
     pinned: Mask
     classes: Indices | None = None
-    sweeps: float = math.inf
+    sweeps: int | None = None
     searched: tuple[Graph, Components] | None = None
 
     @classmethod
-    def of(cls, model: Dynamics) -> Self:
-        """Pin the terminal states and, at discount 1, all recurrent ones."""
+    def of(cls, model: Dynamics, initial: Floats | None = None) -> Self:
+        """Pin the terminal states and, at discount 1, all recurrent ones.
+
+        Give `initial` if visitations will be asked for.
+        """
         if model.discount < 1:
-            return cls(model, model.terminal, sweeps=most_sweeps(model))
+            return cls(model, model.terminal, sweeps=predicted_sweeps(model, initial))
         graph = state_graph(model)
         blocks = components(graph)
         classes = closed_classes(model, graph, blocks.label)
@@ -70,7 +76,11 @@ class Plan:
     @cached_property
     def cheapest(self) -> Layout:
         """The layout of least predicted cost."""
-        if self.sweeps <= _FEW_SWEEPS and len(self.model.successor) >= WORTH_SHARING:
+        if (
+            self.sweeps
+            and self.sweeps <= _FEW_SWEEPS
+            and len(self.model.successor) >= WORTH_SHARING
+        ):
             graph = state_graph(self.model, ~self.closed)
             order = np.arange(graph.size, dtype=np.uint32)
         else:
@@ -96,9 +106,9 @@ class Plan:
     def _eliminating(self, graph: Graph, blocks: Components, thrifty: bool) -> Layout | None:
         found = survey(graph, blocks)
         # On models from grids to random graphs, a solve took 12 sweeps and two per level.
-        sweeps = 2 * min(12 + 2 * found.depth, self.sweeps)
+        sweeps = 2 * min(12 + 2 * found.depth, self.sweeps or math.inf)
         budget = _SWEEP_COST * sweeps * (len(graph.target) + 4 * graph.size)
-        budget = budget if self.sweeps < math.inf else max(2 * budget, _NEGLIGIBLE_COST)
+        budget = budget if self.sweeps else max(2 * budget, _NEGLIGIBLE_COST)
         # Where there are many levels, several of them fill in, not only the widest.
         least_work = found.width**3 * max(1 / 3, min(found.depth / 16, 5))
         if found.width**2 > _MOST_ENTRIES or (thrifty and least_work > budget):
@@ -111,17 +121,19 @@ class Plan:
         return Layout(pattern, find_fill(found.neighbours, tree, pattern))
 
 
-def most_sweeps(model: Dynamics) -> float:
-    """What the discount allows iteration to take, as a power of 2; or infinity, for no promise.
+def predicted_sweeps(model: Dynamics, initial: Floats | None) -> int | None:
+    """What iteration takes at this discount, as a power of 2; None where it would lose digits.
 
-    Iteration errs relative to the largest value. So small models, and those whose values can be
-    tiny because some rewards are, get no promise that would steer them away from elimination.
+    Iteration errs relative to the largest entry. Values can be tiny where some rewards are, and
+    visitations where some of the start distribution is. Small models need not take that risk.
     """
     if model.discount == 1 or model.n_states <= _SMALL:
-        return math.inf
-    sizes = abs(model.reward)
-    idle = np.diff(model.first)[absorbing(model)].sum()
-    if np.count_nonzero(sizes <= 1e-9 * sizes.max()) > idle:
-        return math.inf
+        return None
+    sizes, moving = abs(model.reward), ~absorbing(model)
+    idle = np.diff(model.first)[~moving].sum()
+    if np.count_nonzero(sizes <= _TINY * sizes.max(initial=0)) > idle:
+        return None
+    if initial is not None and (initial[moving] <= _TINY * initial.max()).any():
+        return None
     condition = (1 + model.discount) / (1 - model.discount)
-    return float(2 ** math.ceil(math.log2(6.5 * math.sqrt(condition))))
+    return 1 << math.ceil(math.log2(6.5 * math.sqrt(condition)))

@@ -10,6 +10,7 @@ from mdpgrad.compiled import kernel, short, span, threads
 from mdpgrad.errors import ModelError
 
 _SLACK_PER_ENTRY, _SLACK_PER_ROW = 1e-6, 1e-4
+_ROUNDING_PER_ENTRY = 2 * ROUNDOFF
 
 
 def distributions(
@@ -35,7 +36,7 @@ def distributions(
         raise ModelError(f"{name_entry(bad)} is {cause} ({shown})")
     sums, lengths = per_row(np.add, entries, bounds), np.diff(bounds)
     misses = abs(sums - 1)
-    rescale = misses > 2 * ROUNDOFF * lengths
+    rescale = misses > _ROUNDING_PER_ENTRY * lengths
     if not rescale.any():
         return entries
     slack = np.minimum(_SLACK_PER_ENTRY * per_row(np.add, np.sign(entries), bounds), _SLACK_PER_ROW)
@@ -54,5 +55,5 @@ def _are_exact(entries: Floats, bounds: Indices, first: int, stop: int) -> bool:
         for entry in span(bounds, row):
             total += entries[entry]
             fine &= entries[entry] >= 0
-        fine &= abs(total - 1) <= 2 * ROUNDOFF * (bounds[row + 1] - bounds[row])
+        fine &= abs(total - 1) <= _ROUNDING_PER_ENTRY * (bounds[row + 1] - bounds[row])
     return fine

@@ -21,6 +21,7 @@ from mdpgrad.structure.restriction import restrict
 
 #: Products of smaller probabilities might underflow.
 _RARE = 1e-150
+#: On a tangled model, elimination could narrow iterated bounds, but can take minutes.
 _LEEWAY = 1000.0
 
 
@@ -55,7 +56,7 @@ def certify(mdp: MDP, policy: Any, *, rtol: float = 1e-9, atol: float | None = N
     """Sound bounds on how far `policy` is from optimal, in every state.
 
     `rtol` and `atol` are as in `solve`, but only aims: where they are out of reach, the bounds are
-    wider.
+    wider. Where values are iterated, bounds up to 1,000 times as wide are accepted.
     """
     own = evaluate(mdp, policy)
     tolerance = read_tolerance(mdp, rtol, atol)._replace(leeway=_LEEWAY)

@@ -25,7 +25,7 @@ _BATCH, _AHEAD = 256, 6
 #: Shorter rows are quicker to sum than to rule out.
 _WORTH_SCREENING = 8
 #: From this many moves in a policy, two threads beat Gauss-Seidel.
-_WORTH_SHARING = 1_000_000
+_MOST_IN_PLACE = 1_000_000
 
 
 def by_mixing(problem: Problem, tolerance: Tolerance) -> Bounds | None:
@@ -38,7 +38,7 @@ def by_mixing(problem: Problem, tolerance: Tolerance) -> Bounds | None:
     policy, horizon = Policy.on(model), 1 / (1 - model.discount)
     _best_rewards(model, greedy := np.empty(size, np.uint32))
     policy.adopt(model, greedy)
-    in_place = expands and len(policy.weight) < _WORTH_SHARING
+    in_place = expands and len(policy.weight) < _MOST_IN_PLACE
     screened = len(model.successor) >= _WORTH_SCREENING * len(model.reward)
     ceiling, rise = model.reward.copy() if screened else np.zeros(0), 0.0
     seen, values, spare = np.zeros(size), policy.reward.copy(), np.empty(size)

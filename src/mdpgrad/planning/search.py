@@ -12,7 +12,7 @@ from mdpgrad.planning.perturbation import lower_bound, merged_upper_bound, upper
 from mdpgrad.planning.policy_iteration import PolicyIteration, Trapped, made_to_end
 from mdpgrad.planning.problem import Bounds, Problem, Tolerance
 
-_SWEEPS_PER_ROUND = 5
+_SWEEPS_PER_ROUND, _MOST_ROUNDS = 5, 500
 #: How close values must be to merge, in the order tried; 0 merges nothing.
 _CLOSENESS = 1e-12, 0.0, 1e-11, 1e-10, 1e-9, 1e-8
 
@@ -89,7 +89,7 @@ def _by_sweeps(
         # An evaluation costs only a round or two there.
         patience, length, rate = 4, 20, 0.25
     prover, trend, before = _Prover(problem, tolerance), sweeps.Trend(), np.inf
-    while True:
+    for _ in range(patience + _MOST_ROUNDS):
         change, values = iteration.improve(), iteration.values
         size = max(-change.low, change.high)
         if found := prover.attempt(values, iteration.policy.choice, size):
@@ -102,6 +102,7 @@ def _by_sweeps(
             np.inf if trend.extrapolate(values, change.switched <= len(values) // 100) else size
         )
         sweeps.follow(iteration.policy, values, length, True)
+    return None
 
 
 class _Prover:
