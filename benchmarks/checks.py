@@ -1,4 +1,4 @@
-"""`certify` and `analyze` on the untuned families, and `solve` on tiny models."""
+"""`certify` and `analyze` on the further families, and `solve` on tiny models."""
 
 import copy
 from functools import partial

@@ -1,4 +1,4 @@
-"""`solve` on families that no part of mdpgrad was tuned to, at low, high and no discount.
+"""`solve` on five further families, at low, high and no discount.
 
 Each pays a cost per step until its last state, which is absorbing. A peer gets four seconds.
 """

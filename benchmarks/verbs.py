@@ -1,4 +1,4 @@
-"""`evaluate` and `optimize` on the untuned families. Every run gets a model without plans."""
+"""`evaluate` and `optimize` on the further families. Every run gets a model without plans."""
 
 import copy
 from functools import partial

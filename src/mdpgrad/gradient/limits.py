@@ -1,5 +1,6 @@
 """The values that a run is measured against."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -7,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from mdpgrad.arrays import Floats
-from mdpgrad.evaluation.evaluate import evaluate
+from mdpgrad.errors import PrecisionError
+from mdpgrad.evaluation.evaluate import evaluate, plan_of
 from mdpgrad.evaluation.results import PolicyResult, start_mean
 from mdpgrad.gradient.regularizers import Regularizer, soft_optimum
 from mdpgrad.model.mdp import MDP
 from mdpgrad.planning.analyze import analyze
-from mdpgrad.planning.problem import Tolerance
-from mdpgrad.planning.solve import Solution, default_atol, solve_to, sorted_ends
+from mdpgrad.planning.solve import Solution, default_atol, read_tolerance, solve_to, sorted_ends
 
 #: Two means that differ by less than this share of the largest value are the same.
 _ROUNDING = 1e-12
@@ -76,11 +77,23 @@ class Limits:
             return best - tol * max(abs(best), self.regularizer.weight)
         limit = self.limit
         assert isinstance(limit, Solution)
+        if self._mean_width(limit) > tol / 4 * abs(limit.value):
+            # A tiny mean lies within the default absolute tolerance.
+            with suppress(PrecisionError):
+                limit = self._solve(
+                    not self.floor and limit is not self.optimum, self.floor, atol=0
+                )
         upper = start_mean(self.mdp, sorted_ends(self.mdp, limit.lower, limit.upper)[1])
-        # A limit of 0 has no size of its own, so the rewards lend it one.
-        scale = abs(limit.value) if abs(limit.value) > limit.width else 1e9 * default_atol(self.mdp)
-        return upper - tol * scale
+        resolved = self._mean_width(limit) < max(tol, 1e-6) * abs(limit.value)
+        if plan_of(self.mdp).cheapest.fill is None:
+            resolved &= abs(limit.value) > 1e-7 * abs(limit.values).max()
+        # A limit that cannot be told from 0 has no size of its own, so the rewards lend it one.
+        return upper - tol * (abs(limit.value) if resolved else 1e9 * default_atol(self.mdp))
 
-    def _solve(self, proper: bool = False, floor: float = 0) -> Solution:
-        tolerance = Tolerance(default_atol(self.mdp), self.rtol, polish=True)
+    def _mean_width(self, found: Solution) -> float:
+        starts = (self.mdp.initial > 0) & (found.lower != found.upper)
+        return float(self.mdp.initial[starts] @ (found.upper[starts] - found.lower[starts]))
+
+    def _solve(self, proper: bool = False, floor: float = 0, atol: float | None = None) -> Solution:
+        tolerance = read_tolerance(self.mdp, self.rtol, atol)._replace(polish=True)
         return solve_to(self.mdp, tolerance, proper, floor)

@@ -21,7 +21,8 @@ from mdpgrad.model.mdp import MDP
 _MOST_RECORDS = 10_000
 #: A run to a tolerance is checked for progress at each of these iterations, and ends at the last.
 _CHECKPOINTS = 2 ** np.arange(10, 25)
-_LEAST_PROGRESS = 1e-4
+#: The share of the gap that must close between checks. With features, the end may be out of reach.
+_LEAST_PROGRESS, _PROGRESS_WITH_FEATURES = 1e-4, 0.2
 
 
 def optimize(
@@ -62,7 +63,7 @@ def optimize(
         if not np.isfinite(target := limits.target(tol)):
             raise ModelError("the optimum is infinite, so no run comes close; give iterations")
         course = Course(np.arange(_MOST_RECORDS), int(_CHECKPOINTS[-1]))
-        _run_to(driver := Driver([setup], course, target=target), method, limits, tol)
+        _run_to(driver := Driver([setup], course, target=target), method, target, tol)
         last = driver.iteration - 1
         if last < _MOST_RECORDS and record is None and not columns:
             return _result(driver, method, limits)
@@ -85,18 +86,23 @@ def checked_method(method: Any) -> Method:
     raise ModelError(f"method must be one such as NaturalPG(step=0.1), not {method!r}")
 
 
-def _run_to(driver: Driver, method: Method, limits: Limits, tol: float) -> None:
+def _run_to(driver: Driver, method: Method, target: float, tol: float) -> None:
     missing, at = np.inf, driver.work.at
+    confined = getattr(method, "features", None) is not None
     for checkpoint in _CHECKPOINTS:
         if driver.run(int(checkpoint), None):
             return
-        before, missing = missing, limits.target(tol) - float(at.initial @ at.values)
-        if not missing < (1 - _LEAST_PROGRESS) * before:
+        before, missing = missing, target - float(at.initial @ at.values)
+        least = (
+            _PROGRESS_WITH_FEATURES if confined and checkpoint > _MOST_RECORDS else _LEAST_PROGRESS
+        )
+        if not missing < (1 - least) * before:
             break
+    sign = -1 if driver.work.runs[0].mdp.minimize else 1
     raise PrecisionError(
-        f"after {checkpoint:,} iterations, {method!r} is still {missing:.3g} short of tol={tol:g} "
-        f"around the limit {limits.limit.value:.10g}; change the step or the features, or give "
-        "iterations"
+        f"after {checkpoint:,} iterations, {method!r} is still {missing:.3g} short of the value "
+        f"{sign * target:.10g}, which tol={tol:g} asks for; change the step or the features, "
+        "or give iterations"
     )
 
 

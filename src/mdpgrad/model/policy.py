@@ -24,7 +24,7 @@ def read_policy(pairs: Pairs, policy: Any) -> Floats:
     weights = table.flatten() if pairs.is_full else table.reshape(-1)[pairs.cells]
     if not pairs.is_full:
         stray = (table != 0) & ~pairs.terminal[:, None]
-        stray.reshape(-1)[pairs.cells] = False
+        stray[pairs.state, pairs.action] = False
         if stray.any():
             state, action = np.argwhere(stray)[0]
             raise ModelError(

@@ -18,7 +18,7 @@ from mdpgrad.planning.solve import solve, sorted_ends
 from mdpgrad.structure.attractors import attract
 from mdpgrad.structure.components import recurrent_classes
 from mdpgrad.structure.end_components import EndComponents, end_components
-from mdpgrad.structure.graph import blank, reachable, reverse, spread, state_graph
+from mdpgrad.structure.graph import distances, reachable, reverse, state_graph
 
 if TYPE_CHECKING:
     from polars import DataFrame
@@ -70,12 +70,10 @@ class Analysis:
             return ()
         pairs, model = self.mdp._pairs, self.mdp._dynamics
         pair, inflow = int(np.argmax(self._endless)), self._reduction.inflow
-        start = pairs.state[pair]
-        choice = attract(model, inflow, self._components.inside, np.arange(model.n_states) == start)
+        start = np.arange(model.n_states) == pairs.state[pair]
+        choice = attract(model, inflow, self._components.inside, start)
         used = np.isin(np.arange(len(pairs)), choice)
-        queue, distance = blank(model.n_states), blank(model.n_states)
-        queue[0], distance[start] = start, 0
-        spread(reverse(state_graph(model, used)), queue, 0, 1, distance)
+        distance = distances(reverse(state_graph(model, used)), start)
         cycle = []
         while pair != NONE:
             cycle.append(pairs.label(pair))

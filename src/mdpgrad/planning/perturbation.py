@@ -10,7 +10,7 @@ from mdpgrad.errors import PrecisionError
 from mdpgrad.model.dynamics import Dynamics
 from mdpgrad.planning.certificate import allowances, repairs
 from mdpgrad.planning.policy_iteration import PolicyIteration, Trapped, made_to_end
-from mdpgrad.planning.problem import Problem, chosen
+from mdpgrad.planning.problem import UNDERFLOW, Problem, chosen
 from mdpgrad.structure.end_components import end_components
 from mdpgrad.structure.graph import Graph
 from mdpgrad.structure.quotient import number_nodes, quotient
@@ -24,7 +24,7 @@ def lower_bound(
     problem: Problem, search: PolicyIteration, values: Floats, choice: Indices
 ) -> Floats:
     """What the policy earns at least: its value with a penalty on every move."""
-    residual, guide = _residuals(problem, search), values
+    residual, guide = _residuals(problem, search, values), values
     with suppress(PrecisionError):
         for share in _SHARES:
             penalty = allowances(problem, guide, share) + 2 * residual
@@ -40,7 +40,7 @@ def upper_bound(
     problem: Problem, search: PolicyIteration, values: Floats, choice: Indices
 ) -> Floats:
     """What no policy exceeds: the optimum with a bonus on every move."""
-    residual, guide, budget = _residuals(problem, search), values, _MOST_EVALUATIONS
+    residual, guide, budget = _residuals(problem, search, values), values, _MOST_EVALUATIONS
     with suppress(PrecisionError, Trapped):
         for share in _SHARES:
             bonus = allowances(problem, guide, share) + 8 * residual
@@ -56,14 +56,15 @@ def upper_bound(
     return np.full(len(values), np.inf)
 
 
-def _residuals(problem: Problem, search: PolicyIteration) -> Floats | float:
-    """By pair, what an iterated evaluation may miss.
+def _residuals(problem: Problem, search: PolicyIteration, values: Floats) -> Floats | float:
+    """By pair, what an evaluation may miss by iterating, or where values underflow to 0.
 
-    An absorbing state would collect it for ever.
+    An absorbing state misses nothing, and would collect any allowance for ever.
     """
-    if not search.residual:
+    missed = search.residual + UNDERFLOW * ((values != 0) & (abs(values) < 1e20 * UNDERFLOW)).any()
+    if not missed:
         return 0.0
-    return np.repeat(search.residual * ~problem.absorbing(), np.diff(problem.model.first))
+    return np.repeat(missed * ~problem.absorbing(), np.diff(problem.model.first))
 
 
 def merged_upper_bound(

@@ -1,25 +1,29 @@
 """Policy iteration, with sweeps between its exact evaluations."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
 
-from mdpgrad.arrays import NONE, Floats, Indices, Mask
+from mdpgrad.arrays import NONE, Floats, Indices, Mask, indices
 from mdpgrad.compiled import kernel, short, threads
+from mdpgrad.errors import PrecisionError
 from mdpgrad.evaluation.chain import Chain
-from mdpgrad.evaluation.evaluator import Evaluator, evaluators, find_values, prepared
+from mdpgrad.evaluation.evaluator import TIE, Evaluator, evaluators, find_values, prepared
 from mdpgrad.evaluation.plan import Plan
 from mdpgrad.model.dynamics import Dynamics
-from mdpgrad.planning.problem import chosen
+from mdpgrad.planning.problem import UNDERFLOW, chosen
 from mdpgrad.planning.sweeps import SWITCH, Change, Policy, follow, improve
 from mdpgrad.structure.attractors import Inflow, attract
-from mdpgrad.structure.graph import reachable, reverse, state_graph
+from mdpgrad.structure.graph import Graph, distances, reachable, reverse, state_graph
 from mdpgrad.structure.restriction import restrict
 
 #: With more moves per state than this, a sweep over all pairs costs as much as an evaluation.
 HEAVY = 100
 _MOST_EVALUATIONS = 1000
+#: Leaps begin after this many evaluations, and at first go that many steps.
+_FIRST_LEAP, _FIRST_REACH = 12, 64
 
 
 class Trapped(Exception):
@@ -72,7 +76,7 @@ class PolicyIteration:
 
     def improve(self, switch: float = SWITCH) -> Change:
         """One sweep over all pairs."""
-        job = self.model, self.policy, (switch, 4 * self.residual), self.values
+        job = self.model, self.policy, (switch, 4 * self.residual + UNDERFLOW / 4), self.values
         if not self.heavy:
             return Change(*improve(*job, self.values, 0, len(self.values)))
         self.values = np.empty_like(self.values)
@@ -116,13 +120,47 @@ class PolicyIteration:
 
     def converge(self) -> None:
         """Evaluate and improve until no action changes. The values are then the policy's own."""
-        for _ in range(_MOST_EVALUATIONS):
+        reach, due = _FIRST_REACH, _FIRST_LEAP
+        for done in range(_MOST_EVALUATIONS):
             self.evaluate()
-            values = self.values.copy()
+            values, before = self.values.copy(), self.policy.choice.copy()
             if not self.advance().switched:
                 self.values = values
                 return
+            if done < due:
+                continue
+            if self._leap(before, reach):
+                reach *= 2
+            elif reach > _FIRST_REACH:
+                reach = max(reach // 4, _FIRST_REACH)
+            else:
+                due = 2 * done
         self.evaluate()
+
+    def _leap(self, before: Indices, reach: int) -> bool:
+        """Try the action that has just won ground on all states within `reach` steps of it.
+
+        A threshold, as in a queue, otherwise moves only a few states for each evaluation. Each
+        state keeps the better of the two policies, and that mixture is no worse than either.
+        The leap has paid if it won more states than the last improvement did.
+        """
+        model, kept, values = self.model, self.policy.choice.copy(), self.values
+        if not (won := kept != before).any():
+            return False
+        action = np.bincount(kept[won] - model.first[:-1][won]).argmax()
+        near = (distances(self._back, won) <= reach) & (np.diff(model.first) > action)
+        trial, better = indices(np.where(near, model.first[:-1] + action, kept)), np.zeros_like(won)
+        with suppress(Trapped, PrecisionError):
+            self.adopt(trial)
+            self.evaluate()
+            better = self.values > values + TIE * abs(values) + 4 * self.residual + UNDERFLOW
+        self.adopt(np.where(better, trial, kept))
+        self.values = values
+        return bool(np.count_nonzero(better & (trial != kept)) > np.count_nonzero(won))
+
+    @cached_property
+    def _back(self) -> Graph:
+        return reverse(state_graph(self.model))
 
     @cached_property
     def _shared(self) -> Evaluator | None:

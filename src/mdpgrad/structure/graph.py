@@ -88,11 +88,16 @@ def _scatter(graph: Graph, bounds: Indices, target: Indices, origin: Indices) ->
 
 def reachable(graph: Graph, start: Mask) -> Mask:
     """The nodes that some path from `start` leads to, those of `start` included."""
+    return np.asarray(distances(graph, start) != NONE)
+
+
+def distances(graph: Graph, start: Mask) -> Indices:
+    """The fewest steps from `start` to each node, or `NONE`."""
     sources = indices(np.flatnonzero(start))
     queue, depth = blank(graph.size), blank(graph.size)
     queue[: len(sources)], depth[sources] = sources, 0
     spread(graph, queue, 0, len(sources), depth)
-    return np.asarray(depth != NONE)
+    return depth
 
 
 @kernel
