@@ -9,9 +9,9 @@ from benchmarks.timing import against_best, race
 
 ITERATIONS = 20
 #: The solvers that finish in minutes: SuperLU fills a random graph in, and BiCGSTAB stalls
-#: in a maze and crawls along a band.
+#: in a maze and crawls along a band. With Jacobi's preconditioner, it breaks down on the lake.
 RIVALS = {
-    "lake_1e5_g.99": ("SuperLU", "BiCGSTAB", "Jacobi BiCGSTAB"),
+    "lake_1e5_g.99": ("SuperLU", "BiCGSTAB"),
     "maze_1e5_g1": ("SuperLU",),
     "inventory_1e5_g.99": ("SuperLU", "SuperLU, unordered"),
     "garnet3_1e5_g.99": ("BiCGSTAB",),

@@ -155,4 +155,4 @@ def rows():
             "JAX": lambda job=theirs: gain(np.asarray(job())),
         }
         # The two sides draw different random numbers, so there the gains agree only roughly.
-        yield against_best(name, race(jobs, rtol=0.03 if name in RANDOM else 1e-8), ITERATIONS)
+        yield against_best(name, race(jobs, 9, rtol=0.03 if name in RANDOM else 1e-8), ITERATIONS)
