@@ -256,7 +256,7 @@ def test_without_a_count_a_run_stops_at_its_tolerance(name, method, limit):
 
 
 def test_a_run_that_cannot_arrive_raises():
-    with pytest.raises(mg.PrecisionError, match="short of the value 0.53144"):
+    with pytest.raises(mg.PrecisionError, match=r"short of the value 0\.53144"):
         mg.optimize(mg.envs.cliff_world(), mg.SoftmaxPG(0.1, np.ones((84, 1))))
     with pytest.raises(mg.ModelError, match="optimum is infinite"):
         mg.optimize(case("positive_cycle"))
