@@ -109,8 +109,8 @@ class Plan:
         sweeps = 2 * min(12 + 2 * found.depth, self.sweeps or math.inf)
         budget = _SWEEP_COST * sweeps * (len(graph.target) + 4 * graph.size)
         budget = budget if self.sweeps else max(2 * budget, _NEGLIGIBLE_COST)
-        # Where there are many levels, several of them fill in, not only the widest.
-        least_work = found.width**3 * max(1 / 3, min(found.depth / 16, 5))
+        # Where there are many levels, several fill in: grids cost over 10 times this cube.
+        least_work = found.width**3 * max(1 / 3, min(found.depth / 8, 10))
         if found.width**2 > _MOST_ENTRIES or (thrifty and least_work > budget):
             return None
         order = fill_reducing_order(found, blocks)
