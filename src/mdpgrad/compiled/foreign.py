@@ -81,8 +81,8 @@ def adopted(piece: Any, method: str, fills: bool = False) -> Any:
         body: dict[str, Any] = {
             method: alone if fields is None else on_fields,
             "_function": staticmethod(function),
+            "_vocabulary": names,
         }
-        body["_vocabulary"] = names
         base: Any = namedtuple(name, fields or ())  # type: ignore[misc]
         _twins.setdefault(name, type(name, (base,), body | {"__module__": "rules"}))
     return _twins[name](*(piece if fields else ()))

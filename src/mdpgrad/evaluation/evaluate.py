@@ -11,7 +11,7 @@ from mdpgrad.compiled import kernel, short, span, threads
 from mdpgrad.errors import UndefinedValueError
 from mdpgrad.evaluation.evaluator import Measures, measured
 from mdpgrad.evaluation.infinite import Infinities, infinities
-from mdpgrad.evaluation.plan import Plan, predicted_sweeps
+from mdpgrad.evaluation.plan import Plan
 from mdpgrad.evaluation.quick import Bench
 from mdpgrad.evaluation.results import PolicyResult
 from mdpgrad.model.dynamics import Dynamics
@@ -135,14 +135,16 @@ def evaluate(mdp: MDP, policy: Any) -> Evaluation:
         return found
     weights = read_policy(checked(mdp)._pairs, policy)
     model, used = mdp._dynamics, weights > 0
-    part = restrict(model, used)
-    plan = plan_of(mdp) if part is model else Plan.of(part, mdp.initial)
-    out = _measure(mdp, part, plan, weights if part is model else weights[used], used)
-    q, occupancy = out.q, out.occupancy
-    if part is not model:
-        occupancy = np.zeros(len(weights))
+    if used.all():
+        plan = plan_of(mdp)
+        out = _measure(mdp, model, plan, weights, used)
+        q, occupancy = out.q, out.occupancy
+    else:
+        plan = Plan.of(restrict(model, used), mdp.initial)
+        out = _measure(mdp, plan.model, plan, weights[used], used)
+        q, occupancy = None, np.zeros(len(weights))
         occupancy[used] = out.occupancy
-    if part is not model or np.isinf(out.values).any():
+    if q is None or np.isinf(out.values).any():
         q = q_values(model, out.values)
     return Evaluation(
         mdp,
@@ -180,10 +182,11 @@ def _quickly(mdp: MDP, policy: Floats) -> Evaluation | None:
 def plan_of(mdp: MDP) -> Plan:
     """The plan for the model's positive policies, made on first use."""
     if "plan" not in mdp._own:
-        kind = mdp.discount == 1, predicted_sweeps(mdp._dynamics, mdp.initial)
-        mdp._own["plan"] = mdp._plans[kind] = mdp._plans.get(kind) or Plan.of(
-            mdp._dynamics, mdp.initial
-        )
+        # Only at discount 1 does making a plan search the model; else it just finds its `sweeps`.
+        undiscounted = mdp.discount == 1
+        known = mdp._plans.get((True, None)) if undiscounted else None
+        plan = known or Plan.of(mdp._dynamics, mdp.initial)
+        mdp._own["plan"] = mdp._plans.setdefault((undiscounted, plan.sweeps), plan)
     return cast(Plan, mdp._own["plan"])
 
 

@@ -43,7 +43,7 @@ class Plan:
     """How to solve on the positive policies of `model`, whose `pinned` states are worth 0.
 
     Only the model's pattern counts, so copies with other rewards or discounts may share a plan.
-    `sweeps` comes from `predicted_sweeps`. `searched` is the graph of the moves out of unpinned
+    `sweeps` comes from `_predicted_sweeps`. `searched` is the graph of the moves out of unpinned
     states with its blocks, if those are at hand.
     """
 
@@ -60,7 +60,7 @@ class Plan:
         Give `initial` if visitations will be asked for.
         """
         if model.discount < 1:
-            return cls(model, model.terminal, sweeps=predicted_sweeps(model, initial))
+            return cls(model, model.terminal, sweeps=_predicted_sweeps(model, initial))
         graph = state_graph(model)
         blocks = components(graph)
         classes = closed_classes(model, graph, blocks.label)
@@ -121,13 +121,13 @@ class Plan:
         return Layout(pattern, find_fill(found.neighbours, tree, pattern))
 
 
-def predicted_sweeps(model: Dynamics, initial: Floats | None) -> int | None:
+def _predicted_sweeps(model: Dynamics, initial: Floats | None) -> int | None:
     """What iteration takes at this discount, as a power of 2; None where it would lose digits.
 
     Iteration errs relative to the largest entry. Values can be tiny where some rewards are, and
     visitations where some of the start distribution is. Small models need not take that risk.
     """
-    if model.discount == 1 or model.n_states <= _SMALL:
+    if model.n_states <= _SMALL:
         return None
     sizes, moving = abs(model.reward), ~absorbing(model)
     idle = np.diff(model.first)[~moving].sum()

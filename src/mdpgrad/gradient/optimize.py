@@ -98,10 +98,10 @@ def _run_to(driver: Driver, method: Method, target: float, tol: float) -> None:
         )
         if not missing < (1 - least) * before:
             break
-    sign = -1 if driver.work.runs[0].mdp.minimize else 1
+    wanted = driver.work.runs[0].mdp._signed(np.array(target))
     raise PrecisionError(
         f"after {checkpoint:,} iterations, {method!r} is still {missing:.3g} short of the value "
-        f"{sign * target:.10g}, which tol={tol:g} asks for; change the step or the features, "
+        f"{wanted:.10g}, which tol={tol:g} asks for; change the step or the features, "
         "or give iterations"
     )
 

@@ -21,8 +21,10 @@ def read_policy(pairs: Pairs, policy: Any) -> Floats:
     if isinstance(policy, str) and policy == "uniform":
         return pairs.uniform
     table = _from_dict(pairs, policy) if isinstance(policy, Mapping) else _from_array(pairs, policy)
-    weights = table.flatten() if pairs.is_full else table.reshape(-1)[pairs.cells]
-    if not pairs.is_full:
+    if pairs.is_full:
+        weights = table.flatten()
+    else:
+        weights = table.reshape(-1)[pairs.cells]
         stray = (table != 0) & ~pairs.terminal[:, None]
         stray[pairs.state, pairs.action] = False
         if stray.any():

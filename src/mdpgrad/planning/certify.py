@@ -13,7 +13,7 @@ from mdpgrad.model.mdp import MDP
 from mdpgrad.planning.certificate import around
 from mdpgrad.planning.mixtures import mixed
 from mdpgrad.planning.optimum import optimum
-from mdpgrad.planning.problem import Problem
+from mdpgrad.planning.problem import Problem, first_choice
 from mdpgrad.planning.reduction import Policies
 from mdpgrad.planning.solve import Solution, read_tolerance, solve_to, sorted_ends
 from mdpgrad.structure.components import recurrent_classes
@@ -69,8 +69,7 @@ def certify(mdp: MDP, policy: Any, *, rtol: float = 1e-9, atol: float | None = N
     values = mdp._signed(own.values)
     moving = np.isfinite(values) & (mdp.discount < 1 or own.transient)
     chain = _chain(own, moving)
-    only = np.where(chain.model.terminal, NONE, chain.model.first[:-1])
-    found = around(chain, np.where(moving, values, 0), only)
+    found = around(chain, np.where(moving, values, 0), first_choice(chain.model))
     # Iterating again would gain little on values that were iterated.
     if not tolerance.excess(found) <= (_LEEWAY if own.error_bound else 1):
         found, _ = optimum(chain, Policies.ANYWHERE, tolerance._replace(polish=False))

@@ -41,13 +41,13 @@ def by_mixing(problem: Problem, tolerance: Tolerance) -> Bounds | None:
     in_place = expands and len(policy.weight) < _MOST_IN_PLACE
     screened = len(model.successor) >= _WORTH_SCREENING * len(model.reward)
     ceiling, rise = model.reward.copy() if screened else np.zeros(0), 0.0
+    most_listed = _largest_batch(model.first) if screened else 0
     seen, values, spare = np.zeros(size), policy.reward.copy(), np.empty(size)
 
     def back_up(first: int, stop: int) -> tuple[float, float, int]:
         if not screened:
             return improve(model, policy, (SWITCH, 0.0), seen, values, first, stop)
-        longest = (model.first[_BATCH:] - model.first[:-_BATCH]).max(initial=0) or model.first[-1]
-        listed = np.zeros((longest + _AHEAD + 1, 2), np.uint32)
+        listed = np.zeros((most_listed + _AHEAD + 1, 2), np.uint32)
         return _improve_screened(model, policy, ceiling, rise, seen, values, listed, first, stop)
 
     aim, before = float(np.ptp(values)) / 5, np.inf
@@ -73,6 +73,11 @@ def by_mixing(problem: Problem, tolerance: Tolerance) -> Bounds | None:
         # The policy's values are needed only as well as the next improvement will disturb them.
         aim = max(enough, spread * min(0.1, change.switched / size / 2))
     return None
+
+
+def _largest_batch(first: Indices) -> int:
+    """The most pairs that any `_BATCH` states in a row have."""
+    return int((first[_BATCH:] - first[:-_BATCH]).max(initial=0) or first[-1])
 
 
 def _settle(policy: Policy, values: Floats, spare: Floats, aim: float) -> bool:

@@ -4,13 +4,13 @@ from contextlib import suppress
 
 import numpy as np
 
-from mdpgrad.arrays import NONE, ROUNDOFF, Floats, Indices, indices, owners
+from mdpgrad.arrays import ROUNDOFF, Floats, Indices, indices, owners
 from mdpgrad.compiled import kernel, short, span
 from mdpgrad.errors import PrecisionError
 from mdpgrad.model.dynamics import Dynamics
 from mdpgrad.planning.certificate import allowances, repairs
 from mdpgrad.planning.policy_iteration import PolicyIteration, Trapped, made_to_end
-from mdpgrad.planning.problem import UNDERFLOW, Problem, chosen
+from mdpgrad.planning.problem import NEGLIGIBLE, UNDERFLOW, Problem, chosen, first_choice
 from mdpgrad.structure.end_components import end_components
 from mdpgrad.structure.graph import Graph
 from mdpgrad.structure.quotient import number_nodes, quotient
@@ -61,7 +61,7 @@ def _residuals(problem: Problem, search: PolicyIteration, values: Floats) -> Flo
 
     An absorbing state misses nothing, and would collect any allowance for ever.
     """
-    missed = search.residual + UNDERFLOW * ((values != 0) & (abs(values) < 1e20 * UNDERFLOW)).any()
+    missed = search.residual + UNDERFLOW * ((values != 0) & (abs(values) < NEGLIGIBLE)).any()
     if not missed:
         return 0.0
     return np.repeat(missed * ~problem.absorbing(), np.diff(problem.model.first))
@@ -91,7 +91,7 @@ def merged_upper_bound(
     guide = np.full(merged.model.n_states, -np.inf)
     np.maximum.at(guide, node, values)
     # A merged state starts with some member's choice, if one of them leaves it.
-    start = np.where(np.diff(merged.model.first) > 0, merged.model.first[:-1], NONE)
+    start = first_choice(merged.model)
     kept = np.flatnonzero(chosen(model, choice)[merged.origin])
     start[owners(merged.model.first)[kept]] = kept
     search, start = PolicyIteration(merged.model), made_to_end(merged.model, start)

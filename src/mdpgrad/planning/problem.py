@@ -12,6 +12,8 @@ from mdpgrad.structure.quotient import Quotient
 
 #: Covers whatever underflows in one sum.
 UNDERFLOW = 1e-300
+#: Values smaller than this are too near underflow to be told apart.
+NEGLIGIBLE = 1e20 * UNDERFLOW
 
 
 class Problem(NamedTuple):
@@ -73,7 +75,7 @@ class Tolerance(NamedTuple):
 
     def width(self, values: Floats) -> Floats:
         """By state."""
-        return abs(values) * self.rtol + (self.atol + 1e20 * UNDERFLOW)
+        return abs(values) * self.rtol + (self.atol + NEGLIGIBLE)
 
     def excess(self, bounds: Bounds) -> float:
         """How many times too wide the bounds are, at worst."""
@@ -83,6 +85,11 @@ class Tolerance(NamedTuple):
     def met(self, bounds: Bounds) -> bool:
         """Whether every state's bounds are close enough."""
         return bool((bounds.upper - bounds.lower <= self.width(bounds.values)).all())
+
+
+def first_choice(model: Dynamics) -> Indices:
+    """The policy that takes each state's first pair."""
+    return np.where(model.terminal, NONE, model.first[:-1])
 
 
 def chosen(model: Dynamics, choice: Indices) -> Mask:
